@@ -1,0 +1,23 @@
+"""The errors that tvmflow raises on purpose, each with its exit status."""
+
+
+class TvmflowError(Exception):
+    """Base of every error that tvmflow raises on purpose."""
+
+    exit_status = 1
+
+
+class InputError(TvmflowError):
+    """A model, job, log, bundle or argument is wrong."""
+
+    exit_status = 2
+
+
+class UnsupportedError(InputError):
+    """The input is valid, but tvmflow cannot handle it."""
+
+
+class VerificationError(TvmflowError):
+    """A build's outputs differ from the reference."""
+
+    exit_status = 3

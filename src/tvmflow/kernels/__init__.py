@@ -1,0 +1,59 @@
+"""Kernel families, and the calls that tuning and compiling make on them."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tvmflow.hardware import Hardware
+from tvmflow.kernels.family import Config, Family, Space
+from tvmflow.kernels.registry import FAMILIES
+from tvmflow.kernels.task import Array, Task, TensorType
+
+__all__ = ["FAMILIES", "Array", "Config", "Family", "Space", "Task", "TensorType"]
+
+# Defaults are not checked against real data one by one, so they keep clear of the usual tolerance.
+DEFAULT_INEXACTNESS = 2e-5
+
+
+def spaces(task: Task, hardware: Hardware) -> dict[str, Space]:
+    """The knob values of every variant that accepts the task."""
+    return {name: family.space(task, hardware) for name, family in FAMILIES.items() if family.accepts(task)}
+
+
+@lru_cache(maxsize=256)
+def candidates(task: Task, hardware: Hardware) -> tuple[Config, ...]:
+    """Every valid configuration, the most promising first."""
+    configs = [c for family in FAMILIES.values() if family.accepts(task) for c in family.configs(task, hardware)]
+    return tuple(sorted(configs, key=lambda config: estimate(task, config, hardware)))
+
+
+def default(task: Task, hardware: Hardware, max_inexactness: float = DEFAULT_INEXACTNESS) -> Config:
+    """The configuration to use without a record. Every task has an exact one."""
+    return next(c for c in candidates(task, hardware) if inexactness(task, c) <= max_inexactness)
+
+
+def estimate(task: Task, config: Config, hardware: Hardware) -> float:
+    """Modelled processor cycles."""
+    return FAMILIES[config.variant].estimate(task, config.knobs, hardware)
+
+
+def inexactness(task: Task, config: Config) -> float:
+    """Expected extra rounding error, relative to the largest output; 0 for textbook arithmetic."""
+    return FAMILIES[config.variant].inexactness(task, config.knobs)
+
+
+def pack(task: Task, config: Config, hardware: Hardware, weights: Sequence[Array]) -> list[Array]:
+    """The constants that the built kernel takes, flat."""
+    packed = FAMILIES[config.variant].pack(task, config.knobs, hardware, weights)
+    return [np.ascontiguousarray(array).reshape(-1) for array in packed]
+
+
+def build(task: Task, config: Config, hardware: Hardware, symbol: str = "kernel") -> Any:
+    """Compile to a TVM LLVM module with `symbol(*inputs, *packed, output)`, all of them flat tensors."""
+    from tvmflow.kernels.code import Code
+
+    code = Code(hardware)
+    FAMILIES[config.variant].emit(code, task, config.knobs)
+    return code.compile(symbol)
