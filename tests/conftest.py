@@ -1,10 +1,14 @@
 """Settings that every test runs under: a home of its own, no telemetry, no metadata look-ups."""
 
 import os
+import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests import servers
 
 for name in [name for name in os.environ if name.startswith(("TVMFLOW_", "PREFECT_", "MLFLOW_", "AWS_"))]:
     del os.environ[name]
@@ -13,6 +17,7 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="test-secret",
     AWS_DEFAULT_REGION="us-east-1",
     AWS_EC2_METADATA_DISABLED="true",
+    DO_NOT_TRACK="1",
     HF_HUB_DISABLE_TELEMETRY="1",
     MLFLOW_DISABLE_TELEMETRY="true",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
@@ -33,3 +38,16 @@ def home(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPat
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TVMFLOW_HOME", str(path))
     return path
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    with servers.s3_server(tmp_path_factory.mktemp("s3")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def s3_uri(s3_endpoint: str, monkeypatch: pytest.MonkeyPatch) -> str:
+    """An empty prefix on a real S3 server, which boto3's variables point at."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
+    return f"s3://{servers.BUCKET}/{uuid.uuid4().hex}"
