@@ -1,0 +1,24 @@
+"""Tuning records: their format, their logs, their place in the store, and which of them wins."""
+
+from tvmflow.records.best import pick_best, pick_best_into, standings
+from tvmflow.records.log import read, write
+from tvmflow.records.matching import Lookup, lookup
+from tvmflow.records.record import Candidate, Record, Trace, is_stock, load_task
+from tvmflow.records.shards import from_store, to_store
+
+__all__ = [
+    "Candidate",
+    "Lookup",
+    "Record",
+    "Trace",
+    "from_store",
+    "is_stock",
+    "load_task",
+    "lookup",
+    "pick_best",
+    "pick_best_into",
+    "read",
+    "standings",
+    "to_store",
+    "write",
+]

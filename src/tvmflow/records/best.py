@@ -1,0 +1,69 @@
+"""Which record wins."""
+
+import math
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+
+from tvmflow.records.log import PathLike, read, write
+from tvmflow.records.record import Candidate, Record, current_version
+
+Score = tuple[float, float]
+_NEWEST_KEPT = 7
+
+
+def score(record: Record) -> Score:
+    """Lower is better. A bare latency, which drifts with the machine, counts only where no ratio is known."""
+    return (math.inf, math.inf) if record.failure else (record.relative or math.inf, record.latency)
+
+
+class _Contest:
+    """Finds the winner among comparable records, in any order and in little memory."""
+
+    def __init__(self) -> None:
+        self.confirmed: dict[Candidate, Record] = {}
+        # Trials that no newer trial beats, best first: any of them may be the best since the last confirmation.
+        self.trials: list[tuple[Score, float, Record]] = []
+
+    def add(self, record: Record) -> None:
+        if record.confirmed:
+            if self.confirmed.setdefault(record.candidate, record).timestamp < record.timestamp:
+                self.confirmed[record.candidate] = record
+        elif not record.failure:
+            value, time = score(record), record.timestamp
+            if not any(s <= value and t >= time for s, t, _ in self.trials):
+                self.trials = [entry for entry in self.trials if entry[0] < value or entry[1] > time]
+                self.trials.append((value, time, record))
+                self.trials.sort(key=lambda entry: entry[0])
+                del self.trials[1:-_NEWEST_KEPT]
+
+    def winner(self) -> Record | None:
+        finalists = [record for record in self.confirmed.values() if not record.failure]
+        since = max((record.timestamp for record in finalists), default=-math.inf)
+        newer = [r for _, time, r in self.trials if time > since and r.candidate not in self.confirmed]
+        return min(finalists + newer, key=score, default=None)
+
+
+def pick_best(records: Iterable[Record]) -> list[Record]:
+    """The best valid record for each task, hardware, thread count and version."""
+    contests: dict[Hashable, _Contest] = {}
+    for record in records:
+        current = record.family_version == current_version(record.variant)
+        version = None if current else (record.variant, record.family_version)
+        key = (record.task_key, record.hardware, record.tvm_version, version)
+        if (contest := contests.get(key)) is None:
+            contest = contests[key] = _Contest()
+        contest.add(record)
+    return [winner for contest in contests.values() if (winner := contest.winner())]
+
+
+def pick_best_into(inputs: Iterable[PathLike], output: PathLike) -> list[Record]:
+    """Write the winners among the input logs, and what `output` held, to `output`."""
+    winners = pick_best(read([*inputs, *([output] if Path(output).is_file() else [])]))
+    write(output, winners)
+    return winners
+
+
+def standings(records: Iterable[Record]) -> dict[Candidate, Record]:
+    """For one task, what is known of each candidate: its last confirmation, else its last trial. Best first."""
+    latest = {r.candidate: r for r in sorted(records, key=lambda r: (r.confirmed, r.timestamp))}
+    return dict(sorted(latest.items(), key=lambda item: score(item[1])))

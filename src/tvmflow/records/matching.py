@@ -1,0 +1,116 @@
+"""The records that apply to given tasks on given hardware, and why others do not."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tvmflow import kernels
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import Task
+from tvmflow.records.best import pick_best
+from tvmflow.records.record import STOCK, Record, current_version, tvm_version
+from tvmflow.records.shards import from_store
+from tvmflow.store import Store
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    # Task key -> every record that applies, runners-up and failures too.
+    records: dict[str, list[Record]]
+    # Those of the given records that apply.
+    given: list[Record]
+    # Why the other given records do not, and how many for each reason.
+    ignored: Counter[str]
+
+    def best(self, task: Task, max_inexactness: float | None = None) -> Record | None:
+        """A task's winner, among the candidates that are at least as exact as asked."""
+        records = self.records.get(task.key, [])
+        if max_inexactness is not None:
+            records = [r for r in records if inexactness(task, r) <= max_inexactness]
+        return next(iter(pick_best(records)), None)
+
+    @property
+    def winners(self) -> dict[str, Record]:
+        """Task key -> winner, for the tasks that have one."""
+        return {r.task_key: r for r in pick_best(self.all)}
+
+    @property
+    def all(self) -> list[Record]:
+        return [record for records in self.records.values() for record in records]
+
+    @property
+    def mismatch(self) -> str | None:
+        """If records were given and none applies, a sentence that says why."""
+        if self.given or not self.ignored:
+            return None
+        reasons = "; ".join(f"{count} for {reason}" for reason, count in self.ignored.most_common(5))
+        return f"none of the given records applies: {reasons}"
+
+
+def inexactness(task: Task, record: Record) -> float:
+    return 0.0 if record.variant == STOCK else kernels.inexactness(task, record.config)
+
+
+def lookup(
+    tasks: Iterable[Task],
+    hardware: Hardware,
+    store: Store | None = None,
+    given: Iterable[Record] = (),
+    rtol: float | None = None,
+) -> Lookup:
+    """Gather from the store and from `given`, leaving out timings whose error exceeds `rtol`.
+
+    Logs a warning if `given` has records and none applies.
+    """
+    by_key = {task.key: task for task in tasks}
+    found = Lookup({key: [] for key in by_key}, [], Counter())
+    for record in given:
+        if reason := _obstacle(record, by_key.get(record.task_key), hardware, rtol):
+            found.ignored[reason] += 1
+        else:
+            found.given.append(record)
+            found.records[record.task_key].append(record)
+    for record in from_store(store, by_key, hardware) if store else ():
+        if not _obstacle(record, by_key.get(record.task_key), hardware, rtol):
+            found.records[record.task_key].append(record)
+    if found.mismatch:
+        log.warning("%s", found.mismatch)
+    return found
+
+
+def allowed_error(task: Task, rtol: float) -> float:
+    """The job's tolerance is meant for float32; a float16 kernel cannot be asked for more than its type holds."""
+    return max(rtol, 1e-2) if task.output_type.dtype == "float16" else rtol
+
+
+def _obstacle(record: Record, task: Task | None, hardware: Hardware, rtol: float | None) -> str | None:
+    if task is None:
+        return f"other shapes or operators ({record.op})"
+    if record.hardware != hardware:
+        theirs, ours = record.hardware.model_dump(), hardware.model_dump()
+        field = next(name for name in ours if theirs[name] != ours[name])
+        if field == "threads":
+            return f"another thread count ({theirs[field]}, not {ours[field]})"
+        return f"other hardware ({field} {theirs[field]}, not {ours[field]})"
+    if record.tvm_version != tvm_version():
+        return f"another version of TVM ({record.tvm_version}, not {tvm_version()})"
+    if (version := current_version(record.variant)) != record.family_version:
+        instead = f"not {version}" if version else "which this tvmflow lacks"
+        return f"another version of the {record.variant} kernels ({record.family_version}, {instead})"
+    if record.variant != STOCK and not _is_valid(task, record, hardware):
+        return f"knob values that the {record.variant} kernels do not offer"
+    if rtol is not None and not record.failure and (record.error or 0) > allowed_error(task, rtol):
+        return f"a looser tolerance than {rtol:g}"
+    return None
+
+
+def _is_valid(task: Task, record: Record, hardware: Hardware) -> bool:
+    family, knobs = kernels.FAMILIES[record.variant], record.knobs or {}
+    if not family.accepts(task):
+        return False
+    space = family.space(task, hardware)
+    in_space = knobs.keys() == space.keys() and all(value in space[name] for name, value in knobs.items())
+    return in_space and family.allows(task, knobs, hardware)
