@@ -31,6 +31,8 @@ settings.load_profile("seeded")
 def _session_home(tmp_path_factory: pytest.TempPathFactory) -> None:
     """The home of fixtures that outlive one test."""
     os.environ["TVMFLOW_HOME"] = str(tmp_path_factory.mktemp("session-home"))
+    # Tests assert no speed, so they need not queue for the machine's timing lock.
+    os.environ["TVMFLOW_LOCK_DIR"] = str(tmp_path_factory.mktemp("locks"))
 
 
 @pytest.fixture(autouse=True)

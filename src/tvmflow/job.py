@@ -1,0 +1,188 @@
+"""A job: what to optimize and how. Its fields are the flags, the keys of a job file and the flow's form."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from tvmflow.errors import InputError
+from tvmflow.shapes import Dims, Shapes
+from tvmflow.tuning.options import OnMissing, Options
+
+_OTHER_SPELLINGS = {
+    "shapes": "shape",
+    "dims": "dim",
+    "input_names": "input_name",
+    "output_names": "output_name",
+    "json": "print_json",
+}
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _path_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError(f"{text!r} holds a control character")
+    return text
+
+
+def _host(target: str) -> str:
+    if target.lower() != "host":
+        raise ValueError(f"only 'host', the machine that tvmflow runs on, is supported, not {target!r}")
+    return "host"
+
+
+Location = Annotated[str, Field(min_length=1), BeforeValidator(_path_as_text)]
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+Tensors = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class ModelOptions(BaseModel):
+    """What may differ between the models of one job."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    shape: Shapes = Field({}, description="An input's shape, such as x=1,3,224,224. Each further one adds a bucket.")
+    dim: Dims = Field({}, description="Values of a symbolic dimension, one bucket each, such as length=64,128.")
+    input_name: Tensors = Field((), description="Cut the graph: make this tensor an input.")
+    output_name: Tensors = Field((), description="Cut the graph: make this tensor an output.")
+    sample: Location | None = Field(None, description="An .npz file of real inputs to verify and time on.")
+    rtol: float | None = Field(
+        None, ge=0, description="Allowed error as a fraction of an output's largest value. Default: 1e-4 for float32."
+    )
+    atol: float | None = Field(None, ge=0, description="Allowed absolute error. Default: 1e-7 for float32.")
+    name: Name | None = Field(None, description="The name in the store and in MLflow. Default: from the file's name.")
+    out: Location | None = Field(None, description="A folder to copy the bundle to.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return {"model": data} if isinstance(data, str | Path) else data
+        fields: dict[str, Any] = {}
+        for key, value in data.items():
+            name = field_name(key)
+            if name not in cls.model_fields:
+                if name in Job.model_fields:
+                    raise ValueError(f"{key!r} holds for a whole job, not for one of its models")
+                close = difflib.get_close_matches(name, cls.model_fields, n=1)
+                raise ValueError(f"unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+            if name in fields:
+                raise ValueError(f"{name!r} is given twice")
+            fields[name] = value
+        # A key left empty keeps its default.
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+class ModelSpec(ModelOptions):
+    """One model of a job."""
+
+    model: Location = Field(description="An ONNX file: a path, s3://bucket/key or hf://owner/repo/path.")
+    weight: float = Field(1.0, gt=0, description="How much this model's latency counts in the search.")
+
+    @property
+    def label(self) -> str:
+        return self.name or _name_of(self.model)
+
+
+class Job(Options, ModelOptions):
+    """One model, or several that share their tasks and the search's budget."""
+
+    model: Location | None = Field(None, description=ModelSpec.model_fields["model"].description)
+    models: Annotated[tuple[ModelSpec, ...], BeforeValidator(_listed)] = Field(
+        (), description="In place of model: several models, each with a weight and its own model options."
+    )
+    target: Annotated[str, AfterValidator(_host)] = Field("host", description="What to build for: host, this machine.")
+    threads: int | None = Field(
+        None, ge=1, le=1024, description="Threads that the model runs on. Default: the cores that tvmflow may use."
+    )
+    records: Annotated[tuple[Location, ...], BeforeValidator(_listed)] = Field(
+        (), description="A log of records to use beside the store's."
+    )
+    on_missing: OnMissing = Field(
+        "default", description="For a task with no record: use its computed default, sample a few trials, or fail."
+    )
+    print_json: bool = Field(False, description="Have the command print its summary as JSON, alone on standard output.")
+
+    @model_validator(mode="after")
+    def _has_models(self) -> Self:
+        if self.model and self.models:
+            raise ValueError("give either 'model' or 'models', not both")
+        if not self.model and not self.models:
+            raise ValueError("no model is given")
+        labels = [spec.label for spec in self.specs]
+        if repeated := next((label for label in labels if labels.count(label) > 1), None):
+            raise ValueError(f"two models are named {repeated!r}; give each its own name")
+        return self
+
+    @staticmethod
+    def parse(data: Any, where: str = "") -> "Job":
+        """Validate, with the faults on one line. `where` names the file; without it, keys are named as flags."""
+        try:
+            return Job.model_validate(data)
+        except ValidationError as error:
+            raise InputError(_explain(error, where)) from None
+
+    @property
+    def specs(self) -> list[ModelSpec]:
+        """The job's models, each with the job's model options as its defaults."""
+        shared = {name: getattr(self, name) for name in ModelOptions.model_fields}
+        if self.model:
+            return [ModelSpec(model=self.model, **shared)]
+        specs = []
+        for spec in self.models:
+            folder = self.out and str(Path(self.out) / slug(spec.label))
+            own = spec.model_dump(exclude_defaults=True)
+            specs.append(ModelSpec(**shared | {"name": None, "out": folder} | own))
+        return specs
+
+    @property
+    def label(self) -> str:
+        return self.name or " + ".join(spec.label for spec in self.specs)
+
+    @property
+    def options(self) -> Options:
+        return Options(**{name: getattr(self, name) for name in Options.model_fields})
+
+
+def field_name(key: object) -> str:
+    """The field that a job file's key stands for: `--Input-Name` is `input_name`."""
+    name = re.sub(r"[-\s]", "_", str(key).strip().lstrip("-").lower())
+    return _OTHER_SPELLINGS.get(name, name)
+
+
+def flag(field: str) -> str:
+    return "--" + field.removeprefix("print_").replace("_", "-")
+
+
+def slug(name: str) -> str:
+    """A name as one harmless part of a path or store key."""
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", name).strip(".-")[:100] or "model"
+
+
+def _name_of(source: str) -> str:
+    path = PurePosixPath(source)
+    if source.startswith("hf://") and path.stem.startswith("model") and len(path.parts) > 3:
+        return path.parts[2] + path.stem.removeprefix("model")
+    return path.stem or "model"
+
+
+def _explain(error: ValidationError, where: str) -> str:
+    faults = []
+    for fault in error.errors():
+        message = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        if fault["type"] not in ("value_error", "missing"):
+            message += f", not {str(fault['input'])[:80]!r}"
+        keys = [str(part) for part in fault["loc"]]
+        place = ".".join(keys) if where else keys and flag(next(k for k in reversed(keys) if not k.isdigit()))
+        faults.append(f"{place}: {message}" if place else message)
+    return (f"{where}: " if where else "") + "; ".join(dict.fromkeys(faults))
