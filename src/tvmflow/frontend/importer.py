@@ -1,0 +1,66 @@
+"""The steps of an import: read, cut, clean for each bucket, draw samples, take the reference."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx
+
+from tvmflow.errors import InputError
+from tvmflow.frontend.buckets import Shape, bucket_shapes
+from tvmflow.frontend.clean import clean
+from tvmflow.frontend.cut import cut, real_inputs
+from tvmflow.frontend.export import to_model
+from tvmflow.frontend.imported import Bucket, Imported
+from tvmflow.frontend.reference import reference_outputs
+from tvmflow.frontend.samples import check_indices, index_ranges, read_sample, seeded_samples
+from tvmflow.frontend.sources import fetch, read_model
+from tvmflow.frontend.values import Array
+from tvmflow.frontend.weights import model_digest
+
+
+def import_model(
+    source: str | Path | onnx.ModelProto,
+    *,
+    shapes: Mapping[str, Sequence[Shape]] = {},
+    dims: Mapping[str, Sequence[int]] = {},
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
+    sample: Path | Mapping[str, Array] | None = None,
+    seed: int = 0,
+) -> Imported:
+    """Reads a model and makes it ready to compile, or raises an InputError that says why it cannot be."""
+    if isinstance(source, onnx.ModelProto):
+        model, digest = source, model_digest(source)
+    else:
+        model, digest = read_model(fetch(str(source)))
+    if input_names or output_names:
+        model = cut(model, input_names, output_names)
+
+    inputs = real_inputs(model.graph)
+    given = {} if sample is None else read_sample(sample, inputs)
+    given_shapes = {name: array.shape for name, array in given.items()}
+    all_shapes = bucket_shapes(inputs, shapes, dims, given_shapes)
+    if given and given_shapes not in all_shapes:
+        raise InputError(f"The sample's shapes {given_shapes} are not among those asked for: {all_shapes}")
+    graphs = [clean(model, input_shapes, given) for input_shapes in all_shapes]
+
+    ranges: dict[str, tuple[int, int]] = {}
+    for graph in graphs:
+        for name, bounds in index_ranges(graph).items():
+            ranges[name] = max(bounds, ranges.get(name, bounds))  # the narrowest
+    if given:
+        check_indices(given, ranges)
+    fixed = {value.name: value.array for graph in graphs for value in graph.inputs if value.is_constant and value.size}
+    samples = [
+        [given] if given and input_shapes == given_shapes else seeded_samples(graph.inputs, ranges, seed)
+        for graph, input_shapes in zip(graphs, all_shapes, strict=True)
+    ]
+    samples = [[tensors | fixed for tensors in group] for group in samples]
+    outputs, reference = reference_outputs(model, [tensors for group in samples for tensors in group])
+    expected = iter(outputs)
+    buckets = [
+        Bucket(to_model(graph), group, [next(expected) for _ in group])
+        for graph, group in zip(graphs, samples, strict=True)
+    ]
+    fixed_inputs = {name: array.ravel().tolist() for name, array in fixed.items()}
+    return Imported(digest, model, buckets, ranges, fixed_inputs, reference)

@@ -1,0 +1,140 @@
+"""Finds a model's file and reads it, saying what it is when it is not an ONNX model."""
+
+import hashlib
+from pathlib import Path
+
+import onnx
+from onnx.external_data_helper import load_external_data_for_model, uses_external_data
+
+from tvmflow.errors import InputError, TvmflowError, UnsupportedError
+from tvmflow.settings import Settings
+
+MAX_FILE_BYTES = 2**31  # protobuf's own limit; larger models keep their weights in external data
+_TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
+_EXPORT = "export it first, with torch.onnx.export or `optimum-cli export onnx`"
+
+
+def fetch(uri: str) -> Path:
+    """The local file of a path, s3://bucket/key or hf://owner/repo[@revision]/path, with its external data."""
+    scheme, separator, _ = uri.partition("://")
+    if not separator:
+        path = Path(uri).expanduser()
+        if not path.exists():
+            raise InputError(f"No such model: {uri}")
+        return path
+    download = {"hf": _from_hub, "s3": _from_s3}.get(scheme)
+    if download is None:
+        raise InputError(f"Cannot read a model from {scheme}://; give a path, s3://bucket/key or hf://owner/repo/path")
+    path = download(uri)
+    if _may_have_external_data(path):
+        for location in _external_locations(_parse(path), path):
+            download(f"{uri.rpartition('/')[0]}/{location}")
+    return path
+
+
+def read_model(path: Path) -> tuple[onnx.ModelProto, str]:
+    """The model with its external data loaded, and the SHA-256 of its file followed by its data files."""
+    model = _parse(path)
+    files = [path, *(path.parent / location for location in _external_locations(model, path))]
+    digest = hashlib.sha256()
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"{path} keeps weights in {file.name}, which is missing; put it beside the model")
+        with file.open("rb") as stream:
+            while block := stream.read(1 << 20):
+                digest.update(block)
+    try:
+        load_external_data_for_model(model, str(path.parent))
+    except (onnx.checker.ValidationError, ValueError, OSError) as error:
+        raise InputError(f"Cannot read the external data of {path}: {error}") from error
+    return model, digest.hexdigest()
+
+
+def _from_hub(uri: str) -> Path:
+    import huggingface_hub
+    from huggingface_hub import errors
+
+    parts = uri.removeprefix("hf://").split("/", 2)
+    if len(parts) < 3 or not all(parts):
+        raise InputError(f"{uri} names no file; write hf://owner/repo/path/to/model.onnx")
+    repository, _, revision = parts[1].partition("@")
+    try:
+        return Path(huggingface_hub.hf_hub_download(f"{parts[0]}/{repository}", parts[2], revision=revision or None))
+    except (
+        errors.RepositoryNotFoundError,
+        errors.RevisionNotFoundError,
+        errors.RemoteEntryNotFoundError,
+        errors.HFValidationError,
+    ) as error:
+        raise InputError(f"{uri} does not exist, or needs a token in HF_TOKEN") from error
+    except OSError as error:
+        raise TvmflowError(f"Cannot download {uri}: {error}") from error
+
+
+def _from_s3(uri: str) -> Path:
+    from tvmflow import store
+
+    folder, _, name = uri.rpartition("/")
+    bucket_path = Path(folder.removeprefix("s3://"), name)
+    if ".." in bucket_path.parts or bucket_path.is_absolute() or len(bucket_path.parts) < 2:
+        raise InputError(f"{uri} names no file; write s3://bucket/path/to/model.onnx")
+    path = Settings().home / "downloads" / bucket_path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    store.download(uri, path)
+    return path
+
+
+def _may_have_external_data(path: Path) -> bool:
+    """Searches for the key that external tensors carry, which is much cheaper than parsing."""
+    marker, tail = b"\n\x08location", b""
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            if marker in tail + block:
+                return True
+            tail = block[-len(marker) :]
+    return False
+
+
+def _external_locations(model: onnx.ModelProto, path: Path) -> list[str]:
+    tensors = filter(uses_external_data, onnx.external_data_helper._get_all_tensors(model))
+    locations = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    for location in locations:
+        if Path(location).is_absolute() or ".." in Path(location).parts:
+            raise InputError(f"{path} takes weights from {location!r}, outside its own folder")
+    return sorted(locations)
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    try:
+        with path.open("rb") as stream:
+            head = stream.read(512)
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}") from error
+    if mistake := _recognise_mistake(head):
+        raise InputError(f"{path} {mistake}")
+    if path.stat().st_size >= MAX_FILE_BYTES:
+        raise UnsupportedError(f"{path} is over 2 GiB, the limit of an ONNX file; save it with external data")
+    form = "onnxtxt" if path.suffix in _TEXT_SUFFIXES else "protobuf"
+    try:
+        model = onnx.load(path, format=form, load_external_data=False)
+    except Exception as error:  # protobuf, the text parser and codecs share no base class
+        raise InputError(f"{path} is not an ONNX model, or is truncated") from error
+    if not model.graph.output or not model.opset_import:
+        raise InputError(f"{path} is not an ONNX model, or is truncated: it has no graph outputs or no opset")
+    return model
+
+
+def _recognise_mistake(head: bytes) -> str | None:
+    if not head:
+        return "is empty"
+    if head.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not the model; run `git lfs pull`"
+    if head.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype", b"<html", b"<?xml")):
+        return "is a web page, not a model; the download probably failed"
+    if (head.startswith(b"PK\x03\x04") and b".pkl" in head) or head[:3] in (b"\x80\x02\x8a", b"\x80\x04\x95"):
+        return f"is a PyTorch checkpoint or a pickle; {_EXPORT}"
+    if head[8:10] == b'{"':
+        return f"holds safetensors weights but no graph; {_EXPORT}"
+    if head.startswith(b"PK\x03\x04"):
+        return "is a zip archive, not an ONNX model"
+    return None
