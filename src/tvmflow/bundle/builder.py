@@ -1,0 +1,113 @@
+"""From an imported model to a bundle's folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tvmflow import graph, isolation
+from tvmflow import records as record_logs
+from tvmflow.bundle import files, library, runtime
+from tvmflow.bundle import manifest as names
+from tvmflow.bundle.bytecode import write_bytecode
+from tvmflow.bundle.choices import choose
+from tvmflow.bundle.layout import Layout, lay_out
+from tvmflow.bundle.manifest import Call, Manifest, Port, Schedule
+from tvmflow.bundle.memory import WeightsWriter
+from tvmflow.bundle.program import make_program
+from tvmflow.errors import InputError
+from tvmflow.frontend import Imported
+from tvmflow.frontend.weights import WEIGHTS_FILE, save_models
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import TensorType
+from tvmflow.records import Lookup
+from tvmflow.stock import StockFunction
+from tvmflow.store.files import sha256_of
+
+
+def build(
+    imported: Imported,
+    hardware: Hardware,
+    folder: Path,
+    *,
+    name: str,
+    records: Lookup | None = None,
+    search_id: str | None = None,
+    kernels: graph.Kernels = "auto",
+    max_inexactness: float | None = None,
+) -> Manifest:
+    """Write an unverified bundle. A kernel counts as tuned if its record is from the search `search_id`."""
+    isolation.start()
+    programs = [make_program(bucket.model, hardware, kernels) for bucket in imported.buckets]
+    tasks = dict.fromkeys(task for program in programs for task in program.task_weights())
+    functions = {f.symbol: f for p in programs for f in p.instructions if isinstance(f, StockFunction)}.values()
+    wanted = [choose(task, hardware, records, max_inexactness) for task in tasks]
+    compiled = library.compile_kernels(wanted, hardware, max_inexactness)
+    choices = {choice.task: choice for choice, _ in compiled}
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / names.MANIFEST).unlink(missing_ok=True)
+        objects = [code for _, code in compiled] + library.compile_callees(functions, hardware)
+        library.link(objects, folder / names.LIBRARY)
+        with (folder / names.WEIGHTS).open("wb") as file:
+            weights = WeightsWriter(file)
+            layouts = [lay_out(program, choices, hardware, weights) for program in programs]
+        write_bytecode(folder / names.BYTECODE, layouts, functions)
+        record_logs.write(folder / names.RECORDS, (choice.record for choice in choices.values() if choice.record))
+        references = _write_references(imported, folder)
+    except OSError as error:
+        raise InputError(f"cannot write the bundle to {folder}: {error.strerror}") from error
+
+    written = [names.LIBRARY, names.BYTECODE, names.WEIGHTS, names.RECORDS, *references]
+    inputs = [
+        port.model_copy(update={"index_range": imported.index_ranges.get(port.name)})
+        if port.name not in imported.fixed_inputs
+        else port.model_copy(update={"fixed": tuple(imported.fixed_inputs[port.name])})
+        for port in _ports([program.inputs for program in programs])
+    ]
+    manifest = Manifest(
+        name=name,
+        source_sha256=imported.source_sha256,
+        inputs=tuple(inputs),
+        outputs=_ports([program.outputs for program in programs]),
+        target=str(hardware.tvm_target()),
+        threads=hardware.threads,
+        hardware=hardware,
+        versions=runtime.versions(),
+        reference=imported.reference,
+        files={file: sha256_of(folder / file) for file in written},
+        weights_bytes=(folder / names.WEIGHTS).stat().st_size,
+        kernels=tuple(choice.entry(search_id) for choice in choices.values()),
+        buckets=tuple(map(_schedule, layouts)),
+        max_inexactness=max_inexactness,
+    )
+    manifest.write(folder)
+    return manifest
+
+
+def _write_references(imported: Imported, folder: Path) -> list[str]:
+    """What verifying and benchmarking need, wherever the bundle goes. Returns the files' names."""
+    samples = [
+        files.Sample(number, inputs, expected)
+        for number, bucket in enumerate(imported.buckets)
+        for inputs, expected in zip(bucket.samples, bucket.expected, strict=True)
+    ]
+    files.write_samples(folder, samples)
+    original = Path(names.ORIGINAL)
+    (folder / original.parent).mkdir(exist_ok=True)
+    save_models({original.name: imported.original}, folder / original.parent)
+    return [names.SAMPLES, names.ORIGINAL, str(original.with_name(WEIGHTS_FILE))]
+
+
+def _ports(buckets: Sequence[dict[str, TensorType]]) -> tuple[Port, ...]:
+    return tuple(
+        Port(name=name, dtype=kind.dtype, shapes=tuple(bucket[name].shape for bucket in buckets))
+        for name, kind in buckets[0].items()
+    )
+
+
+def _schedule(layout: Layout) -> Schedule:
+    calls = (
+        Call(name=c.name, symbol=c.symbol, nbytes=sum(operand.type.nbytes for operand in (*c.arguments, *c.results)))
+        for c in layout.calls
+    )
+    return Schedule(arena_bytes=layout.arena_bytes, calls=tuple(calls))

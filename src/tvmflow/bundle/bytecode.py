@@ -1,0 +1,85 @@
+"""Writes the Relax VM's bytecode.
+
+For bucket N, `bind_N(arena, weights)` makes every view of those two byte tensors once, and returns closures of
+`run_N` and `trace_N` over them. Both take the inputs and outputs as byte tensors, and do little but call kernels.
+`trace_N` also takes a function, which it calls between kernels.
+"""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import tvm
+from tvm import relax
+
+from tvmflow.bundle.layout import Layout, Operand
+from tvmflow.stock import StockFunction
+
+_COPY = "runtime.TVMTensorCopyFromTo"
+
+
+def write_bytecode(path: Path, layouts: Sequence[Layout], functions: Iterable[StockFunction]) -> None:
+    builder = relax.ExecBuilder()
+    for function in functions:
+        relax.vm_build._vmcodegen(builder, function.module)
+    for bucket, layout in enumerate(layouts):
+        operands = [o for call in layout.calls for o in (*call.arguments, *call.results)]
+        operands += itertools.chain(*layout.copies)
+        bound = [o for o in dict.fromkeys(operands) if isinstance(o.place.space, str)]
+        _emit_run(builder, f"run_{bucket}", layout, bound, traced=False)
+        _emit_run(builder, f"trace_{bucket}", layout, bound, traced=True)
+        _emit_bind(builder, bucket, bound)
+    builder.get().mod.write_to_file(str(path), "ro")
+
+
+class _Emitter:
+    def __init__(self, builder: Any, parameters: int) -> None:
+        self._builder = builder
+        self._registers = itertools.count(parameters)
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        result = self._builder.r(next(self._registers))
+        self._builder.emit_call(name, list(arguments), result)
+        return result
+
+    def view(self, register: int, operand: Operand) -> Any:
+        shape, dtype = operand.type
+        base, offset = self._builder.r(register), self._builder.imm(operand.place.offset)
+        view = self.call("runtime.TVMTensorCreateView", base, shape, tvm.DataType(dtype), offset)
+        return self.call("vm.builtin.ensure_zero_offset", view) if operand.place.offset else view
+
+
+def _emit_bind(builder: Any, bucket: int, bound: Sequence[Operand]) -> None:
+    with builder.function(f"bind_{bucket}", 2, ["arena", "weights"]):
+        code = _Emitter(builder, 2)
+        views = [code.view(int(operand.place.space == "weights"), operand) for operand in bound]
+        closures = [code.call("vm.builtin.make_closure", builder.f(f"{f}_{bucket}"), *views) for f in ("run", "trace")]
+        builder.emit_ret(code.call("vm.builtin.make_tuple", *closures))
+
+
+def _emit_run(builder: Any, name: str, layout: Layout, bound: Sequence[Operand], traced: bool) -> None:
+    passed = layout.ports + traced
+    registers = {operand: builder.r(index) for index, operand in enumerate(bound, passed)}
+    code = _Emitter(builder, passed + len(bound))
+
+    def register(operand: Operand) -> Any:
+        if operand not in registers:
+            registers[operand] = code.view(int(operand.place.space), operand)
+        return registers[operand]
+
+    def tick() -> None:
+        if traced:
+            builder.emit_call("vm.builtin.invoke_closure", [builder.vm_state(), builder.r(layout.ports)])
+
+    with builder.function(name, passed + len(bound)):
+        tick()
+        for call in layout.calls:
+            returned = code.call(call.symbol, *map(register, call.arguments))
+            for index, operand in enumerate(call.results):
+                field = code.call("vm.builtin.tuple_getitem", returned, builder.imm(index))
+                builder.emit_call(_COPY, [field, register(operand)])
+            tick()
+        for source, destination in layout.copies:
+            builder.emit_call(_COPY, [register(source), register(destination)])
+        builder.emit_ret(code.call("vm.builtin.null_value"))

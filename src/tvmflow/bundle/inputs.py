@@ -1,0 +1,59 @@
+"""Checks a caller's inputs, which kernels trust, and finds their bucket."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tvmflow.bundle.manifest import Port
+from tvmflow.errors import InputError
+
+
+class Signature:
+    def __init__(self, ports: Sequence[Port]) -> None:
+        self._ports = ports
+        self._names = {port.name for port in ports}
+        self._dtypes = [np.dtype(port.dtype) for port in ports]
+        self._buckets = list(zip(*(port.shapes for port in ports), strict=True)) or [()]
+
+    def accept(self, inputs: Mapping[str, Any]) -> tuple[int, list[NDArray[Any]]]:
+        """The bucket of these inputs, and the inputs as arrays in the model's order."""
+        if not isinstance(inputs, Mapping):
+            raise InputError(f"run() takes a dict with the keys {self._listed()}, not {type(inputs).__name__}")
+        if inputs.keys() != self._names:
+            missing = [f"missing input {port.name!r}" for port in self._ports if port.name not in inputs]
+            unknown = [f"unknown input {name!r}" for name in inputs if name not in self._names]
+            raise InputError(f"{', '.join(missing + unknown)}; the model takes {self._listed()}")
+        arrays = [_checked(p, dtype, inputs[p.name]) for p, dtype in zip(self._ports, self._dtypes, strict=True)]
+        shapes = tuple(array.shape for array in arrays)
+        if shapes not in self._buckets:
+            built = "; ".join(map(self._spelled, self._buckets))
+            raise InputError(f"the bundle has no bucket for {self._spelled(shapes)}; it was built for {built}")
+        return self._buckets.index(shapes), arrays
+
+    def _listed(self) -> str:
+        return ", ".join(repr(port.name) for port in self._ports) or "no input"
+
+    def _spelled(self, shapes: Sequence[tuple[int, ...]]) -> str:
+        return " ".join(f"{port.name}={shape}" for port, shape in zip(self._ports, shapes, strict=True))
+
+
+def _checked(port: Port, dtype: np.dtype[Any], value: Any) -> NDArray[Any]:
+    try:
+        foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+        array: NDArray[Any] = np.from_dlpack(value) if foreign else np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"input {port.name!r} is not an array in main memory: {error}") from error
+    if array.dtype != dtype:
+        raise InputError(f"input {port.name!r} must be {dtype}, not {array.dtype}")
+    if port.fixed is not None and not np.array_equal(array.reshape(-1), np.array(port.fixed, dtype)):
+        raise InputError(f"input {port.name!r} decides a shape, and the bundle was built for {list(port.fixed)} only")
+    if port.index_range and array.size:
+        # A copy, so that what was checked is what the kernels read.
+        array = array.copy()
+        low, high = port.index_range
+        if not low <= array.min() <= array.max() <= high:
+            bad = array[(array < low) | (array > high)].flat[0]
+            raise InputError(f"input {port.name!r} holds the index {bad}, outside {low}..{high}")
+    return array

@@ -1,0 +1,77 @@
+"""Gives every argument of every call its place in memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tvmflow import kernels
+from tvmflow.bundle.choices import Choice
+from tvmflow.bundle.memory import Lifetime, WeightsWriter, plan_arena
+from tvmflow.bundle.program import Program, tensors_of
+from tvmflow.graph import KernelStep
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import Config, Task, TensorType
+from tvmflow.stock import StockFunction
+
+
+class Place(NamedTuple):
+    # A number stands for one of the caller's tensors: the inputs, then the outputs.
+    space: Literal["arena", "weights"] | int
+    offset: int = 0
+
+
+class Operand(NamedTuple):
+    place: Place
+    type: TensorType
+
+
+class PlacedCall(NamedTuple):
+    name: str
+    symbol: str
+    arguments: list[Operand]
+    # Only for a Relax function, which returns its results where a kernel writes them to its last arguments.
+    results: list[Operand]
+
+
+@dataclass(frozen=True)
+class Layout:
+    ports: int
+    arena_bytes: int
+    calls: list[PlacedCall]
+    # For outputs that no call writes: constants, inputs and repeats of other outputs.
+    copies: list[tuple[Operand, Operand]]
+
+
+def lay_out(program: Program, choices: Mapping[Task, Choice], hardware: Hardware, weights: WeightsWriter) -> Layout:
+    places = {name: Place(index) for index, name in enumerate(program.inputs)}
+    places |= {name: Place("weights", weights.add(array)) for name, array in program.constants.items()}
+    copies = []
+    for index, (name, kind) in enumerate(program.outputs.items(), len(program.inputs)):
+        if (place := places.setdefault(program.owner(name), Place(index))) != Place(index):
+            copies.append((Operand(place, kind), Operand(Place(index), kind)))
+    offsets, arena_bytes = plan_arena({n: life for n, life in _lifetimes(program).items() if n not in places})
+    places |= {name: Place("arena", offset) for name, offset in offsets.items()}
+
+    calls = []
+    for step in program.instructions:
+        reads, writes = ([Operand(places[program.owner(n)], kind) for n, kind in side] for side in tensors_of(step))
+        if isinstance(step, StockFunction):
+            calls.append(PlacedCall(step.name, step.symbol, reads, writes))
+            continue
+        choice = choices[step.task]
+        if isinstance(step, KernelStep):
+            assert isinstance(choice.candidate, Config)
+            for array in kernels.pack(step.task, choice.candidate, hardware, step.weights):
+                reads.append(Operand(Place("weights", weights.add(array)), TensorType(array.shape, array.dtype.name)))
+        calls.append(PlacedCall(step.name, choice.symbol, reads + writes, []))
+    return Layout(len(program.inputs) + len(program.outputs), arena_bytes, calls, copies)
+
+
+def _lifetimes(program: Program) -> dict[str, Lifetime]:
+    lifetimes: dict[str, Lifetime] = {}
+    for position, step in enumerate(program.instructions):
+        reads, writes = tensors_of(step)
+        for name, kind in reads + writes:
+            nbytes, first, _ = lifetimes.get(program.owner(name), (0, position, position))
+            lifetimes[program.owner(name)] = Lifetime(max(nbytes, kind.nbytes), first, position)
+    return lifetimes

@@ -1,0 +1,73 @@
+"""A plan as nothing but calls on named tensors: stock steps lowered and views resolved."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import onnx
+
+from tvmflow import graph, stock
+from tvmflow.frontend import Imported
+from tvmflow.graph import KernelStep, ViewStep
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import Array, Task, TensorType
+from tvmflow.stock import StockCall, StockFunction
+
+Instruction = KernelStep | StockCall | StockFunction
+
+
+@dataclass
+class Program:
+    inputs: dict[str, TensorType]
+    outputs: dict[str, TensorType]
+    instructions: list[Instruction] = field(default_factory=list)
+    constants: dict[str, Array] = field(default_factory=dict)
+    views: dict[str, str] = field(default_factory=dict)
+
+    def owner(self, name: str) -> str:
+        """The tensor whose bytes `name` stands for."""
+        while name in self.views:
+            name = self.views[name]
+        return name
+
+    def task_weights(self) -> Counter[Task]:
+        return Counter(step.task for step in self.instructions if not isinstance(step, StockFunction))
+
+
+def tensors_of(step: Instruction) -> tuple[list[tuple[str, TensorType]], list[tuple[str, TensorType]]]:
+    """What a call reads and writes, typed as the callee wants it."""
+    if isinstance(step, StockFunction):
+        return list(step.inputs.items()), list(step.outputs.items())
+    outputs = (step.output,) if isinstance(step, KernelStep) else step.outputs
+    flat = [TensorType((t.size,), t.dtype) for t in (*step.task.input_types, step.task.output_type)]
+    tensors = list(zip((*step.inputs, *outputs), flat, strict=True))
+    return tensors[: len(step.inputs)], tensors[len(step.inputs) :]
+
+
+def make_program(model: onnx.ModelProto, hardware: Hardware, kernels: graph.Kernels) -> Program:
+    plan = graph.make_plan(model, kernels)
+    program = Program(_types(model.graph.input), _types(model.graph.output))
+    for step in plan.steps:
+        if isinstance(step, ViewStep):
+            program.views[step.output] = step.source
+        elif isinstance(step, KernelStep):
+            program.instructions.append(step)
+        else:
+            lowered = stock.lower(step, hardware)
+            program.instructions += lowered.calls
+            program.constants |= lowered.constants
+            program.views |= lowered.views
+    for tensor in model.graph.initializer:
+        if tensor.name in program.outputs and tensor.name not in program.views:
+            program.constants[tensor.name] = onnx.numpy_helper.to_array(tensor)
+    return program
+
+
+def extract_tasks(imported: Imported, hardware: Hardware, kernels: graph.Kernels = "auto") -> Counter[Task]:
+    """The distinct tasks of all buckets in order of first use, and how often each runs."""
+    programs = (make_program(bucket.model, hardware, kernels) for bucket in imported.buckets)
+    return sum((program.task_weights() for program in programs), Counter())
+
+
+def _types(values: Iterable[onnx.ValueInfoProto]) -> dict[str, TensorType]:
+    return {value.name: stock.type_of(value) for value in values}

@@ -1,0 +1,67 @@
+"""The machine's limits, measured with kernels that do nothing else."""
+
+import time
+from collections.abc import Callable
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from tvmflow.bundle import runtime
+from tvmflow.bundle.threads import use_threads
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import tir
+from tvmflow.kernels.code import Code, Pointer
+
+_FMA_STEPS = 1 << 19
+_STREAMS = 4
+_MAX_STREAMED_BYTES = 256 << 20
+_SECONDS = 0.3
+
+
+def measure_peaks(hardware: Hardware) -> tuple[float, float]:
+    """FLOP/s of independent FMA chains, and bytes/s read from main memory, on the hardware's threads."""
+    use_threads(hardware.threads)
+    lanes, threads = hardware.lanes, hardware.threads
+    chains = hardware.registers - 4  # more than latency x ports, and none spills
+
+    def multiply_add(code: Code, source: Pointer, _: tir.Index) -> list[tir.Expr]:
+        factor = code.let(source.load(lanes))
+        sums = [code.variable((source + chain * lanes).load(lanes)) for chain in range(chains)]
+        with code.loop(_FMA_STEPS):
+            for total in sums:
+                total.set(tir.fma(factor, factor, total.get()))
+        return [total.get() for total in sums]
+
+    steps = min(8 * hardware.l3_bytes, _MAX_STREAMED_BYTES) // (4 * lanes * _STREAMS * threads)
+
+    def read(code: Code, source: Pointer, thread: tir.Index) -> list[tir.Expr]:
+        sums = [code.variable(tir.splat(0, lanes)) for _ in range(_STREAMS)]
+        with code.loop(steps) as step:
+            for stream, total in enumerate(sums):
+                total.set(total.get() + (source + ((thread * _STREAMS + stream) * steps + step) * lanes).load(lanes))
+        return [total.get() for total in sums]
+
+    streamed = threads * _STREAMS * steps * lanes
+    flops = 2 * lanes * chains * _FMA_STEPS * threads
+    return flops / _best_time(hardware, chains * lanes, multiply_add), 4 * streamed / _best_time(
+        hardware, streamed, read
+    )
+
+
+def _best_time(hardware: Hardware, size: int, body: Callable[[Code, Pointer, tir.Index], list[tir.Expr]]) -> float:
+    """Each thread runs `body` on `size` shared floats, and stores the sum of its vectors so that none is dead code."""
+    code, results = Code(hardware), hardware.threads * hardware.lanes
+    source, output = code.argument(size), code.argument(results)
+    with code.share(hardware.threads) as (thread, _):
+        (output + thread * hardware.lanes).store(reduce(add, body(code, source, thread)))
+    module = code.compile("kernel")
+    kernel, arrays = module["kernel"], [runtime.long_lived(4 * n).view(np.float32) for n in (size, results)]
+    arrays[0].fill(0.5)
+    tensors = [runtime.tensor(array) for array in arrays]
+    times: list[float] = []
+    while sum(times) < _SECONDS:
+        start = time.perf_counter()
+        kernel(*tensors)
+        times.append(time.perf_counter() - start)
+    return min(times)

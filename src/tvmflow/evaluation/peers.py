@@ -1,0 +1,69 @@
+"""Other runtimes at their best settings for latency: float32, static shapes, numpy in and numpy out."""
+
+import importlib.util
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from tvmflow.errors import InputError
+
+Inputs = Mapping[str, NDArray[Any]]
+Run = Callable[[], object]
+
+
+def onnxruntime(path: Path, inputs: Inputs, threads: int) -> Run:
+    import onnxruntime as ort
+
+    ort.disable_telemetry_events()
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.log_severity_level = 4
+    for name, extent in _symbolic_extents(path, inputs).items():
+        options.add_free_dimension_override_by_name(name, extent)
+    session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+    feed = dict(inputs)
+    return lambda: session.run(None, feed)
+
+
+def openvino(path: Path, inputs: Inputs, threads: int) -> Run:
+    import openvino as ov
+
+    core = ov.Core()
+    model = core.read_model(path)
+    model.reshape({name: list(array.shape) for name, array in inputs.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        # Else it uses fewer threads than asked where the cores on offer are siblings.
+        "ENABLE_HYPER_THREADING": True,
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    feed = dict(inputs)
+    return lambda: request.infer(feed, share_inputs=True)
+
+
+PEERS: dict[str, Callable[[Path, Inputs, int], Run]] = {"onnxruntime": onnxruntime, "openvino": openvino}
+
+
+def check_peers(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in PEERS:
+            raise InputError(f"unknown peer {name!r}; the peers are {', '.join(PEERS)}")
+        if importlib.util.find_spec(name) is None:
+            raise InputError(f"{name} is not installed: pip install 'tvmflow[{name}]'")
+
+
+def _symbolic_extents(path: Path, inputs: Inputs) -> dict[str, int]:
+    import onnx
+
+    return {
+        dim.dim_param: extent
+        for value in onnx.load(path, load_external_data=False).graph.input
+        if value.name in inputs
+        for dim, extent in zip(value.type.tensor_type.shape.dim, inputs[value.name].shape, strict=False)
+        if dim.dim_param
+    }

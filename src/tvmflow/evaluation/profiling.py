@@ -1,0 +1,105 @@
+"""Where a run's time goes. Kernels are timed inside whole runs, so they meet the caches as they really do."""
+
+import time
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tvmflow import isolation
+from tvmflow.bundle.manifest import Frozen
+from tvmflow.evaluation.peers import Inputs
+from tvmflow.evaluation.timing import timing_inputs
+
+if TYPE_CHECKING:
+    from tvmflow.bundle import Model
+
+_MIN_RUNS = 3
+
+
+class KernelProfile(Frozen):
+    """All of one run's calls of a kernel. FLOPs are the textbook's, so a Winograd kernel can pass the peak."""
+
+    symbol: str
+    op: str
+    summary: str
+    config: str
+    status: str
+    calls: int
+    ms: float
+    share: float
+    gflops: float
+    gigabytes_per_second: float
+    fraction_of_peak: float
+    # Of main memory's, so a kernel whose data is in cache can pass it.
+    fraction_of_bandwidth: float
+
+
+class Profile(Frozen):
+    total_ms: float
+    peak_gflops: float
+    peak_gigabytes_per_second: float
+    # The slowest first.
+    kernels: tuple[KernelProfile, ...]
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.total_ms:.2f} ms in kernels; measured peaks: "
+            f"{self.peak_gflops:.1f} GFLOP/s, {self.peak_gigabytes_per_second:.1f} GB/s",
+            "      ms  share calls  GFLOP/s   peak    GB/s    mem  kernel",
+        ]
+        lines += (
+            f"{k.ms:8.3f} {k.share:6.1%} {k.calls:5} {k.gflops:8.1f} {k.fraction_of_peak:6.0%} "
+            f"{k.gigabytes_per_second:7.1f} {k.fraction_of_bandwidth:6.0%}  {k.op} {k.summary} [{k.config}]"
+            for k in self.kernels
+        )
+        return "\n".join(lines)
+
+
+def profile(model: "Model", *, inputs: Inputs | None = None, bucket: int = 0, seconds: float = 2.0) -> Profile:
+    """The median time of each kernel over about `seconds` of runs."""
+    from tvmflow.evaluation.peaks import measure_peaks
+
+    inputs = timing_inputs(model, inputs, bucket)
+    manifest = model.manifest
+    isolation.start()
+    with isolation.exclusive_timing():
+        peak, bandwidth = isolation.call(measure_peaks, manifest.hardware)
+        model.run(inputs)
+        runs: list[list[float]] = []
+        deadline = time.monotonic() + seconds
+        while len(runs) < _MIN_RUNS or time.monotonic() < deadline:
+            runs.append(model.time_calls(inputs))
+
+    times: defaultdict[str, list[float]] = defaultdict(list)
+    nbytes: defaultdict[str, int] = defaultdict(int)
+    medians = np.median(runs, axis=0).tolist()
+    calls = manifest.buckets[model.bucket_of(inputs)].calls
+    for call, median in zip(calls, medians, strict=True):
+        times[call.symbol].append(median)
+        nbytes[call.symbol] += call.nbytes
+    kernels = {kernel.symbol: kernel for kernel in manifest.kernels}
+    steps = {call.symbol: call.name for call in calls}
+
+    def row(symbol: str) -> KernelProfile:
+        kernel, spent = kernels.get(symbol), sum(times[symbol])
+        flops = kernel.flops * len(times[symbol]) if kernel else 0
+        return KernelProfile(
+            symbol=symbol,
+            op=kernel.op if kernel else "relax",
+            summary=kernel.summary if kernel else steps[symbol],
+            config=kernel.config if kernel else "fallback schedule",
+            status=kernel.status if kernel else "default",
+            calls=len(times[symbol]),
+            ms=spent * 1e3,
+            share=spent / sum(medians),
+            gflops=flops / spent / 1e9,
+            gigabytes_per_second=nbytes[symbol] / spent / 1e9,
+            fraction_of_peak=flops / spent / peak,
+            fraction_of_bandwidth=nbytes[symbol] / spent / bandwidth,
+        )
+
+    rows = tuple(sorted(map(row, times), key=lambda kernel: -kernel.ms))
+    return Profile(
+        total_ms=sum(medians) * 1e3, peak_gflops=peak / 1e9, peak_gigabytes_per_second=bandwidth / 1e9, kernels=rows
+    )

@@ -1,0 +1,139 @@
+"""Times a bundle beside its peers. A machine's speed drifts, so contestants take short turns."""
+
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tvmflow import isolation
+from tvmflow.bundle.manifest import Frozen
+from tvmflow.errors import InputError
+from tvmflow.evaluation.peers import PEERS, Inputs, Run, check_peers
+
+if TYPE_CHECKING:
+    from tvmflow.bundle import Model
+
+OURS = "tvmflow"
+_TURN_SECONDS = 0.25
+_REWARM_SECONDS = 0.03
+_MIN_ROUNDS = 3
+_MAX_PAUSE_SECONDS = 1.0
+
+
+class Timing(Frozen):
+    runs: int
+    mean_ms: float
+    std_ms: float
+    p50_ms: float
+    p90_ms: float
+    p99_ms: float
+    # The median of each turn. Equal positions of two contestants were measured next to each other.
+    turns_ms: tuple[float, ...]
+
+    @staticmethod
+    def of(turns: Sequence[Sequence[float]]) -> "Timing":
+        """From the seconds of each run of each turn."""
+        times = np.concatenate(turns) * 1e3
+        p50, p90, p99 = np.percentile(times, [50, 90, 99]).tolist()
+        return Timing(
+            runs=len(times),
+            mean_ms=float(times.mean()),
+            std_ms=float(times.std(ddof=1)),
+            p50_ms=p50,
+            p90_ms=p90,
+            p99_ms=p99,
+            turns_ms=tuple(float(np.median(turn)) * 1e3 for turn in turns),
+        )
+
+
+class Benchmark(Frozen):
+    threads: int
+    shapes: dict[str, tuple[int, ...]]
+    timings: dict[str, Timing]
+    # Peers that cannot run the model, each with its reason.
+    skipped: dict[str, str]
+
+    def speedup(self, other: str) -> float:
+        """How many times as fast as another contestant the bundle is, by their medians."""
+        return self.timings[other].p50_ms / self.timings[OURS].p50_ms
+
+
+def benchmark(
+    model: "Model",
+    against: Sequence[str] = ("onnxruntime",),
+    *,
+    rivals: "Mapping[str, Model] | None" = None,
+    inputs: Inputs | None = None,
+    bucket: int = 0,
+    seconds: float = 2.0,
+) -> Benchmark:
+    """Time for about `seconds` each: the bundle, the peers at its thread count, and any rival bundles."""
+    check_peers(against)
+    inputs = timing_inputs(model, inputs, bucket)
+    contestants: dict[str, Run] = {n: partial(m.run, inputs) for n, m in {OURS: model, **(rivals or {})}.items()}
+    original = model.original() if against else None
+    skipped = {}
+    for name in against:
+        assert original is not None
+        try:
+            run = PEERS[name](original, inputs, model.manifest.threads)
+            run()
+            contestants[name] = run
+        except Exception as error:  # a peer's errors share no base class
+            skipped[name] = " ".join(str(error).split())[:300]
+    with isolation.exclusive_timing():
+        timings = interleave(contestants, seconds)
+    shapes = {name: np.shape(array) for name, array in inputs.items()}
+    return Benchmark(threads=model.manifest.threads, shapes=shapes, timings=timings, skipped=skipped)
+
+
+def timing_inputs(model: "Model", inputs: Inputs | None, bucket: int) -> Inputs:
+    """The given inputs, checked, or else a bucket's first sample."""
+    if inputs is not None:
+        model.bucket_of(inputs)
+        return inputs
+    if not 0 <= bucket < len(model.manifest.buckets):
+        raise InputError(f"there is no bucket {bucket}: they are numbered 0 to {len(model.manifest.buckets) - 1}")
+    return next(sample.inputs for sample in model.samples() if sample.bucket == bucket)
+
+
+def interleave(contestants: Mapping[str, Run], seconds: float) -> dict[str, Timing]:
+    order = list(contestants)
+    turn_seconds = min(_TURN_SECONDS, seconds / _MIN_ROUNDS)
+    for run in contestants.values():
+        _repeat(run, turn_seconds)
+    turns: dict[str, list[list[float]]] = {name: [] for name in order}
+    spent = 0.0
+    while len(turns[order[0]]) < _MIN_ROUNDS or spent < seconds * len(order):
+        for name in order:
+            _wait_until_idle()
+            _repeat(contestants[name], _REWARM_SECONDS)
+            turns[name].append(_repeat(contestants[name], turn_seconds))
+            spent += sum(turns[name][-1])
+        order = order[1:] + order[:1]
+    return {name: Timing.of(turns[name]) for name in contestants}
+
+
+def _repeat(run: Run, seconds: float) -> list[float]:
+    """Each run's time, for at least one run and at least `seconds`."""
+    times: list[float] = []
+    last = time.perf_counter()
+    deadline = last + seconds
+    while not times or last < deadline:
+        start = time.perf_counter()
+        run()
+        last = time.perf_counter()
+        times.append(last - start)
+    return times
+
+
+def _wait_until_idle() -> None:
+    """Every runtime's workers spin for a while after a run, on the cores that the next one needs."""
+    step = 0.01
+    for _ in range(round(_MAX_PAUSE_SECONDS / step)):
+        before = time.process_time()
+        time.sleep(step)
+        if time.process_time() - before < step / 10:
+            return

@@ -1,0 +1,64 @@
+"""Compares a bundle's outputs with the original model's."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tvmflow.bundle.manifest import OutputCheck, Verification
+
+if TYPE_CHECKING:
+    from tvmflow.bundle import Model
+
+DEFAULT_RTOL, DEFAULT_ATOL = 1e-4, 1e-7
+# Types too coarse for the defaults.
+_TOLERANCES = {"float16": (1e-2, 1e-4), "bfloat16": (5e-2, 1e-3)}
+
+
+def verify(model: "Model", rtol: float | None = None, atol: float | None = None) -> Verification:
+    """Run the bundle's samples. A tolerance left out is the default of each output's type."""
+    samples = model.samples()
+    worst: dict[tuple[int, str], OutputCheck] = {}
+    for sample in samples:
+        outputs = model.run(sample.inputs)
+        for name, expected in sample.expected.items():
+            check = compare(outputs[name], expected, rtol, atol, name=name, bucket=sample.bucket)
+            key = sample.bucket, name
+            worst[key] = max(worst.get(key, check), check, key=lambda check: check.excess)
+    checks = tuple(worst.values())
+    return Verification(passed=all(check.passed for check in checks), samples=len(samples), outputs=checks)
+
+
+def compare(
+    actual: NDArray[Any], expected: NDArray[Any], rtol: float | None, atol: float | None, *, name: str, bucket: int = 0
+) -> OutputCheck:
+    """Floats may differ by `atol + rtol * max abs(expected)`. Integers, NaN and infinities must match in place."""
+    if exact := expected.dtype.kind in "biu":
+        rtol = atol = 0.0
+    usual_rtol, usual_atol = _TOLERANCES.get(expected.dtype.name, (DEFAULT_RTOL, DEFAULT_ATOL))
+    rtol, atol = usual_rtol if rtol is None else rtol, usual_atol if atol is None else atol
+    wanted, got = expected.astype(np.float64), actual.astype(np.float64)
+    finite = np.isfinite(wanted)
+    largest = float(np.abs(wanted[finite]).max(initial=0))
+    if (
+        (actual.shape, actual.dtype) != (expected.shape, expected.dtype)
+        or not np.array_equal(got[~finite], wanted[~finite], equal_nan=True)
+        or not np.isfinite(got[finite]).all()
+    ):
+        error = float("inf")
+    else:
+        error = float(np.abs(got[finite] - wanted[finite]).max(initial=0))
+        if exact and not np.array_equal(actual, expected):
+            error = max(error, 1.0)  # float64 cannot tell large integers apart
+    allowed = atol + rtol * largest
+    return OutputCheck(name=name, bucket=bucket, error=error, largest=largest, allowed=allowed, rtol=rtol, atol=atol)
+
+
+def describe(check: OutputCheck) -> str:
+    """One failed check, for an error message."""
+    if check.error == float("inf"):
+        return f"output {check.name!r} differs from the reference in its shape, or in where NaN and infinity are"
+    return (
+        f"output {check.name!r} is off by {check.error:.3g} where {check.allowed:.3g} is allowed "
+        f"(rtol {check.rtol:g}, atol {check.atol:g}, largest value {check.largest:.3g})"
+    )

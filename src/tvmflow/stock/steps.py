@@ -1,0 +1,41 @@
+"""What a stock step becomes when it is lowered."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import onnx
+
+from tvmflow.kernels import Array, TensorType
+from tvmflow.stock.task import StockTask
+
+
+@dataclass(frozen=True)
+class StockCall:
+    name: str
+    task: StockTask
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class StockFunction:
+    """A whole step as a Relax function that returns a tuple: for branches, and for shapes that depend on data."""
+
+    name: str
+    symbol: str
+    module: Any
+    inputs: dict[str, TensorType]
+    outputs: dict[str, TensorType]
+
+
+@dataclass
+class Lowered:
+    calls: list[StockCall | StockFunction] = field(default_factory=list)
+    constants: dict[str, Array] = field(default_factory=dict)
+    views: dict[str, str] = field(default_factory=dict)
+
+
+def type_of(value: onnx.ValueInfoProto) -> TensorType:
+    tensor = value.type.tensor_type
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return TensorType(tuple(dim.dim_value for dim in tensor.shape.dim), dtype.name)
