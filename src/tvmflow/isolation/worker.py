@@ -21,7 +21,7 @@ from typing import Any
 from tvmflow.errors import TvmflowError
 from tvmflow.isolation import client, locks
 
-_WARM_MODULES = ("tvm", "tvm.relax", "onnx", "tvmflow.kernels.code", "tvmflow.stock", "tvmflow.tuning.trial")
+_WARM_MODULES = ("tvm", "tvm.relax", "onnx", "tvmflow.kernels.code", "tvmflow.stock.compiling", "tvmflow.tuning.trial")
 _PR_SET_PDEATHSIG = 1
 
 

@@ -1,0 +1,68 @@
+"""What passes between the scheduler and the mapped tasks: small, frozen and JSON-able."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from tvmflow.hardware import Hardware
+from tvmflow.tuning.options import Options
+
+
+class Assignment(BaseModel):
+    """One task's share of one round."""
+
+    model_config = ConfigDict(frozen=True)
+
+    search_id: str
+    name: str
+    index: int
+    task: dict[str, Any]
+    hardware: Hardware
+    options: Options
+    store_uri: str
+    rtol: float
+    atol: float
+    cache_flush: bool
+    # Candidates to try. A final tries none: it re-times the best ones side by side.
+    trials: int
+    final: bool = False
+    # Seconds since the epoch after which no trial starts.
+    deadline: float | None = None
+
+
+class Standing(BaseModel):
+    """Where a task's search stands, given all its records."""
+
+    model_config = ConfigDict(frozen=True)
+
+    tried: int = 0
+    best: str | None = None
+    best_relative: float | None = None
+    default_seconds: float | None = None
+    best_seconds: float | None = None
+    # Several candidates work, and some have not been re-timed against the others.
+    undecided: bool = False
+    # Counted over this search's own trials.
+    trials_since_gain: int = 0
+    last_failure: str | None = None
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    index: int
+    standing: Standing
+    measured: int = 0
+    failed: int = 0
+    duplicates: int = 0
+    # How long the machine was kept busy, not counting waits.
+    busy_seconds: float = 0.0
+    exhausted: bool = False
+    # Why the task cannot be searched at all.
+    problem: str | None = None
+    shards: tuple[str, ...] = ()
+
+
+def stop_key(search_id: str) -> str:
+    """The object whose presence in the store ends a search's running assignments, on any machine."""
+    return f"searches/{search_id}/stop"

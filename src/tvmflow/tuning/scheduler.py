@@ -1,0 +1,295 @@
+"""The scheduler: plans a search round by round and keeps its budget. It runs no trials itself."""
+
+import logging
+import math
+import time
+import uuid
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tvmflow import records
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import Task
+from tvmflow.records import Lookup, Record
+from tvmflow.store import Store
+from tvmflow.tuning import measure
+from tvmflow.tuning.allocation import Account, select_tasks, share_out
+from tvmflow.tuning.assignment import Assignment, Result, stop_key
+from tvmflow.tuning.options import Options
+from tvmflow.tuning.session import GIVE_UP_AFTER_FAILURES, standing
+
+log = logging.getLogger(__name__)
+# From each model's latency in seconds, by name, to the number that the search lowers.
+Objective = Callable[[Mapping[str, float]], float]
+State = Literal["waiting", "searching", "done", "skipped", "failed"]
+_FINAL_SECONDS_PER_TASK = 0.4
+_FINAL_SECONDS_AFTER_STOP = 3.0
+# Weights beyond this part of the last-level cache are evicted between two runs of the model.
+_CACHED_SHARE = 0.25
+
+
+class Workload(NamedTuple):
+    """A model or bucket: how often it runs each task, and how much its latency counts."""
+
+    name: str
+    tasks: Mapping[Task, int]
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class TaskProgress:
+    index: int
+    key: str
+    op: str
+    summary: str
+    weight: int
+    trials: int
+    failed: int
+    default_seconds: float | None
+    best_seconds: float | None
+    best: str | None
+    state: State
+    problem: str | None
+
+
+class Scheduler:
+    def __init__(
+        self,
+        workloads: Sequence[Workload],
+        hardware: Hardware,
+        options: Options,
+        store: Store,
+        *,
+        given: Iterable[Record] = (),
+        rtol: float = 1e-4,
+        atol: float = 1e-7,
+        objective: Objective | None = None,
+    ) -> None:
+        """Those of the `given` records that apply are copied into the store, where every assignment finds them."""
+        self.workloads, self.hardware, self.options, self.store = workloads, hardware, options, store
+        self.rtol, self.atol = rtol, atol
+        self.objective = objective or (lambda seconds: sum(w.weight * seconds[w.name] for w in workloads))
+        self.search_id = uuid.uuid4().hex
+        weakref.finalize(self, measure.forget, self.search_id)
+        self.tasks = list(dict.fromkeys(task for workload in workloads for task in workload.tasks))
+        selected = set(select_tasks(self.tasks, options))
+        found = records.lookup(self.tasks, hardware, store, given, rtol)
+        records.to_store(store, found.given)
+        self.mismatch = found.mismatch
+        self._brought = {record.task_key for record in found.given}
+        self._accounts = [
+            Account(index, task, standing(found.records[task.key], self.search_id), task in selected)
+            for index, task in enumerate(self.tasks)
+        ]
+        self.rounds = 0
+        self.stop_reason: str | None = None
+        # After each result, once every task has a latency: seconds since the start, trials, the objective.
+        self.curve: list[tuple[float, int, float]] = []
+        self._started: float | None = None
+        self._updated = 0.0
+        self._running: set[int] = set()
+        self._asked: set[int] = set()
+
+    @property
+    def measured(self) -> int:
+        return sum(account.measured for account in self._accounts)
+
+    @property
+    def failed(self) -> int:
+        return sum(account.failed for account in self._accounts)
+
+    @property
+    def seconds(self) -> float:
+        """How long the search has run, or ran."""
+        return 0.0 if self._started is None else (time.time() if self._running else self._updated) - self._started
+
+    def latencies(self) -> dict[str, float]:
+        """Each model's sum of kernel times, over the tasks that have been timed."""
+        return self._sums({a.task: a.standing.best_seconds or 0.0 for a in self._accounts})
+
+    def next_round(self) -> list[Assignment]:
+        """The next assignments, most urgent first; none once the search is over."""
+        if self._started is None:
+            self._started = self._updated = time.time()
+        self._running.clear()
+        self.stop_reason = self.stop_reason or self._limit_reached()
+        if self.stop_reason:
+            return []
+        left = math.inf if self.options.trials is None else self.options.trials - self._spent
+        importance = self._importance()
+        if untimed := [a for a in self._accounts if self._is_untimed(a)]:
+            untimed.sort(key=lambda account: -importance[account.index] * account.seconds)
+            shares = {account.index: 1 for account in untimed[: int(min(left, len(untimed)))]}
+        else:
+            searchable = [account for account in self._accounts if self._state(account) == "waiting"]
+            shares = share_out(searchable, importance, int(min(left, self.options.trials_per_round)), self.options)
+        if not shares:
+            self.stop_reason = "nothing is left to try"
+            return []
+        self.rounds += 1
+        self._asked |= shares.keys()
+        return [self._assign(index, trials, self._deadline) for index, trials in shares.items()]
+
+    def final_round(self) -> list[Assignment]:
+        """Assignments that re-time each task's finalists side by side, the largest tasks first."""
+        budget = self.options.budget_seconds
+        if self._started is None or 0 in (budget, self.options.trials):
+            return []
+        deadline = None if budget is None else self._started + 1.05 * budget + 1
+        if self.stop_reason == "interrupted":
+            self.store.delete(stop_key(self.search_id))
+            deadline = min(deadline or math.inf, time.time() + _FINAL_SECONDS_AFTER_STOP)
+        importance = self._importance()
+        undecided = sorted(self._undecided(), key=lambda account: -importance[account.index] * account.seconds)
+        return [self._assign(account.index, 0, deadline) for account in undecided]
+
+    def update(self, results: Iterable[Result]) -> None:
+        for result in results:
+            account = self._accounts[result.index]
+            had_failed = self._state(account) == "failed"
+            account.add(result)
+            self._running.discard(result.index)
+            self._updated = time.time()
+            if self._state(account) == "failed" and not had_failed:
+                task, problem = account.task, self._problem(account)
+                log.warning("task %d (%s %s) cannot be searched: %s", account.index, task.op, task.summary, problem)
+            if not any(
+                self._is_untimed(a) or (a.index in self._running and not a.standing.tried) for a in self._accounts
+            ):
+                self.curve.append((self.seconds, self.measured + self.failed, self.objective(self.latencies())))
+
+    def stop(self) -> None:
+        """End the search: running assignments return within a moment, and what they measured is kept."""
+        self.stop_reason = "interrupted"
+        self.store.put(stop_key(self.search_id), b"")
+
+    def lookup(self) -> Lookup:
+        """Every stored record of the tasks, as of now."""
+        return records.lookup(self.tasks, self.hardware, self.store, rtol=self.rtol)
+
+    def progress(self) -> list[TaskProgress]:
+        return [
+            TaskProgress(
+                index=a.index,
+                key=a.task.key,
+                op=a.task.op,
+                summary=a.task.summary,
+                weight=sum(workload.tasks.get(a.task, 0) for workload in self.workloads),
+                trials=a.measured + a.failed,
+                failed=a.failed,
+                default_seconds=a.standing.default_seconds,
+                best_seconds=a.standing.best_seconds,
+                best=a.standing.best,
+                state=self._shown_state(a),
+                problem=self._problem(a),
+            )
+            for a in self._accounts
+        ]
+
+    @property
+    def _spent(self) -> int:
+        return sum(account.spent for account in self._accounts)
+
+    @property
+    def _deadline(self) -> float | None:
+        """When trials end, leaving time for the final round."""
+        if (budget := self.options.budget_seconds) is None or self._started is None:
+            return None
+        return self._started + budget - min(0.1 * budget, _FINAL_SECONDS_PER_TASK * len(self._undecided()))
+
+    def _limit_reached(self) -> str | None:
+        options = self.options
+        if options.trials is not None and self._spent >= options.trials:
+            return "the trial limit is reached"
+        if self._deadline is not None and time.time() >= self._deadline:
+            return "the budget is spent"
+        timed = all(account.standing.best for account in self._accounts if account.selected and not account.problem)
+        if options.latency_goal and timed and max(self.latencies().values(), default=0) <= options.latency_goal:
+            return "the latency goal is met"
+        return None
+
+    def _undecided(self) -> list[Account]:
+        return [
+            a
+            for a in self._accounts
+            if a.selected
+            and not a.problem
+            and (a.standing.undecided or (a.task.key in self._brought and a.standing.tried > 1))
+        ]
+
+    def _is_untimed(self, account: Account) -> bool:
+        return account.selected and account.standing.default_seconds is None and account.index not in self._asked
+
+    def _problem(self, account: Account) -> str | None:
+        hopeless = account.exhausted or account.failed >= GIVE_UP_AFTER_FAILURES or self.stop_reason
+        return account.problem or (account.standing.last_failure if hopeless and not account.standing.best else None)
+
+    def _state(self, account: Account) -> State:
+        options = self.options
+        if not account.selected:
+            return "skipped"
+        if self._problem(account):
+            return "failed"
+        stale = account.standing.trials_since_gain >= (options.early_stopping or math.inf)
+        if account.exhausted or stale or account.spent >= (options.trials_per_task or math.inf):
+            return "done"
+        if records.is_stock(account.task) and options.kernels != "stock" and not options.ops and not options.tasks:
+            sums = self._sums({a.task: a.seconds for a in self._accounts})
+            share = max(w.tasks.get(account.task, 0) * account.seconds / (sums[w.name] or 1) for w in self.workloads)
+            if share < options.min_stock_share:
+                return "done"
+        return "waiting"
+
+    def _shown_state(self, account: Account) -> State:
+        if account.index in self._running:
+            return "searching"
+        state = self._state(account)
+        return "done" if state == "waiting" and self.stop_reason else state
+
+    def _sums(self, seconds: Mapping[Task, float]) -> dict[str, float]:
+        sums = dict.fromkeys((workload.name for workload in self.workloads), 0.0)
+        for workload in self.workloads:
+            sums[workload.name] += sum(count * seconds[task] for task, count in workload.tasks.items())
+        return sums
+
+    def _importance(self) -> dict[int, float]:
+        """How much the objective falls for each second taken off a task."""
+        seconds = {account.task: account.seconds for account in self._accounts}
+        now, slopes = self.objective(self._sums(seconds)), {}
+        for account in self._accounts:
+            step = 0.05 * account.seconds or 1e-9
+            slopes[account.index] = (
+                now - self.objective(self._sums(seconds | {account.task: account.seconds - step}))
+            ) / step
+        return slopes
+
+    def _flushes(self, task: Task) -> bool:
+        if self.options.cache_flush != "auto":
+            return self.options.cache_flush == "on"
+        return any(
+            sum(count * sum(t.nbytes for t in other.weight_types) for other, count in workload.tasks.items())
+            > _CACHED_SHARE * self.hardware.l3_bytes
+            for workload in self.workloads
+            if task in workload.tasks
+        )
+
+    def _assign(self, index: int, trials: int, deadline: float | None) -> Assignment:
+        task = self.tasks[index]
+        self._running.add(index)
+        return Assignment(
+            search_id=self.search_id,
+            name=f"task-{index}-{task.op}-{f'round-{self.rounds}' if trials else 'final'}",
+            index=index,
+            task=task.to_json(),
+            hardware=self.hardware,
+            options=Options.model_validate(self.options.model_dump(include=set(Options.model_fields))),
+            store_uri=self.store.uri,
+            rtol=self.rtol,
+            atol=self.atol,
+            cache_flush=self._flushes(task),
+            trials=trials,
+            final=not trials,
+            deadline=deadline,
+        )

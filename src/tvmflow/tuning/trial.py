@@ -1,0 +1,209 @@
+"""The steps of a trial that run native code. Each is an isolated call, and they meet in a task's folder."""
+
+import hashlib
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tvm_ffi
+
+from tvmflow import isolation, kernels
+from tvmflow.bundle import runtime
+from tvmflow.bundle.threads import use_threads
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import Array, Config, Task
+from tvmflow.records import Candidate
+from tvmflow.tuning.options import Options
+
+# (samples taken, times slower than the best): beyond it a candidate is not timed further.
+_HOPELESS = {1: 3.0, 2: 2.0, 3: 1.3}
+# One sample may be this much too long because the process was descheduled.
+_HICCUP_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Site:
+    """A task on its hardware, and the folder that holds its sample and its libraries."""
+
+    task: Task
+    hardware: Hardware
+    folder: Path
+
+    def load(self, kind: str, count: int) -> list[Array]:
+        return [np.load(self.folder / f"{kind}{index}.npy", mmap_mode="r") for index in range(count)]
+
+    def library(self, candidate: Candidate) -> Path:
+        return self.folder / f"{hashlib.sha256(repr(candidate).encode()).hexdigest()}.so"
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A built candidate that has run once."""
+
+    candidate: Candidate
+    binary_sha256: str
+    deviation: float
+    largest_output: float
+    # Each packed constant: its size and type if any values will do for timing, else its values.
+    packed: tuple[tuple[int, str] | Array, ...]
+
+    @property
+    def error(self) -> float | None:
+        return self.deviation / (self.largest_output or 1.0) if math.isfinite(self.deviation) else None
+
+
+def prepare(site: Site, seed: int) -> None:
+    """Draw the task's sample and compute its reference, once for all trials."""
+    inputs, weights = site.task.sample(np.random.default_rng(seed))
+    expected = np.asarray(site.task.reference(inputs, weights), site.task.output_type.dtype)
+    for kind, arrays in {"input": inputs, "weight": weights, "expected": [expected]}.items():
+        for index, array in enumerate(arrays):
+            np.save(site.folder / f"{kind}{index}.npy", array)
+
+
+def build(site: Site, candidate: Candidate) -> str:
+    """Leave the candidate's library in the folder, and return the digest of its machine code."""
+    from tvm.support import cc
+
+    _limit_memory(site.task)
+    if isinstance(candidate, Config):
+        module = kernels.build(site.task, candidate, site.hardware)
+    else:
+        from tvmflow import stock
+
+        module = stock.build(site.task, site.hardware, candidate.json)
+    library = site.library(candidate)
+    code = library.with_suffix(".o")
+    module.write_to_file(str(code), "o")
+    cc.create_shared(str(library), [str(code)])
+    digest = hashlib.sha256(code.read_bytes()).hexdigest()
+    code.unlink()
+    return digest
+
+
+def check(site: Site, candidate: Candidate, digest: str, run_timeout: float) -> Checked:
+    """Run the candidate once on the sample and compare it with the reference."""
+    task = site.task
+    _limit_memory(task)
+    packed = site.load("weight", len(task.weight_types))
+    if isinstance(candidate, Config):
+        packed = kernels.pack(task, candidate, site.hardware, packed)
+    expected = site.load("expected", 1)[0].reshape(-1)
+    # Wrong wherever the kernel must write, and zero in the part that belongs to other kernels.
+    unwritten = np.where(np.isnan(expected), 0, np.nan) if expected.dtype.kind == "f" else ~expected
+    output = _aligned(np.where(expected == 0, 0, unwritten).astype(expected.dtype))
+    arrays = [*map(_aligned, [*site.load("input", len(task.input_types)), *packed]), output]
+    use_threads(site.hardware.threads)
+    run = _bind(site, candidate, arrays)
+    with isolation.time_limit(run_timeout):
+        run()
+    stand_ins = tuple((a.size, a.dtype.name) if a.dtype.kind == "f" and a.size > 4096 else np.array(a) for a in packed)
+    return Checked(candidate, digest, *_deviation(output, expected), stand_ins)
+
+
+def race(site: Site, entrants: Sequence[Checked], options: Options, flush: bool, final: bool) -> list[list[float]]:
+    """Time the entrants in turns, and return each one's seconds per call for every turn that it took.
+
+    The first entrant is the anchor and takes every turn; in a `final`, so do the others.
+    """
+    use_threads(site.hardware.threads)
+    inputs = [_aligned(array) for array in site.load("input", len(site.task.input_types))]
+    output = _aligned(site.load("expected", 1)[0])
+    samplers = [
+        _sampler(_bind(site, entrant.candidate, [*inputs, *packed, output]), packed if flush else [], options)
+        for entrant, packed in zip(entrants, _shared_constants(entrants), strict=True)
+    ]
+    samples: list[list[float]] = [[] for _ in entrants]
+    running = list(range(len(entrants)))
+    for turn in range(1, options.repeat * (3 if final else 1) + 1):
+        # Rotating keeps any effect of the order from falling on one entrant.
+        for index in np.roll(running, turn):
+            samples[index].append(samplers[index]())
+        if not final and (limit := _HOPELESS.get(turn)):
+            limit = limit * min(min(samples[index]) for index in running) + _HICCUP_SECONDS * (turn == 1)
+            running = [index for index in running if index == 0 or min(samples[index]) <= limit]
+    return samples
+
+
+def ratio(samples: Sequence[float], anchor: Sequence[float]) -> float:
+    """How long an entrant takes relative to the anchor, from samples of the same turns."""
+    if len(samples) <= max(_HOPELESS):  # too few for a median to hide a hiccup
+        return min(samples) / min(anchor[: len(samples)])
+    return statistics.median(own / other for own, other in zip(samples, anchor, strict=False))
+
+
+def _sampler(run: Callable[[], Any], flushed: Sequence[Array], options: Options) -> Callable[[], float]:
+    flush = runtime.function("cache_flush_cpu_non_first_arg")
+    tensors = [runtime.tensor(array) for array in flushed]
+
+    def sample() -> float:
+        calls, total, start = 0, 0.0, time.perf_counter()
+        with isolation.time_limit(options.run_timeout * options.number + options.min_time):
+            while calls < options.number or time.perf_counter() - start < options.min_time:
+                if tensors:
+                    flush(0, *tensors)
+                before = time.perf_counter()
+                run()
+                total += time.perf_counter() - before
+                calls += 1
+        return total / calls
+
+    # The first call pays for page faults and for starting threads.
+    with isolation.time_limit(options.run_timeout):
+        run()
+    return sample
+
+
+def _shared_constants(entrants: Sequence[Checked]) -> list[list[Array]]:
+    """Stand-ins for packed weights. Entrants share the memory, so a race needs no packing and one copy's room."""
+    sizes: dict[tuple[int, str], int] = {}
+    for entrant in entrants:
+        for position, constant in enumerate(entrant.packed):
+            if isinstance(constant, tuple):
+                sizes[position, constant[1]] = max(constant[0], sizes.get((position, constant[1]), 0))
+    pattern = np.random.default_rng(0).uniform(0.01, 0.1, 4096)
+    pools = {}
+    for (position, dtype), size in sizes.items():
+        pool = pools[position, dtype] = _empty(-(-size // pattern.size) * pattern.size, dtype)
+        pool.reshape(-1, pattern.size)[:] = pattern.astype(dtype)
+    return [
+        [pools[i, c[1]][: c[0]] if isinstance(c, tuple) else _aligned(c) for i, c in enumerate(entrant.packed)]
+        for entrant in entrants
+    ]
+
+
+def _bind(site: Site, candidate: Candidate, arrays: Sequence[Array]) -> Callable[[], Any]:
+    module = tvm_ffi.load_module(str(site.library(candidate)))
+    kernel, tensors = module["kernel"], [runtime.tensor(array) for array in arrays]
+    # Holding the module keeps its library loaded.
+    return lambda _=module: kernel(*tensors)
+
+
+def _deviation(output: Array, expected: Array) -> tuple[float, float]:
+    if expected.dtype.kind != "f":
+        return (0.0 if np.array_equal(output, expected) else math.inf), 1.0
+    finite = np.isfinite(expected)
+    if not np.array_equal(output[~finite], expected[~finite], equal_nan=True):
+        return math.inf, 1.0
+    deviation = float(np.abs(output[finite] - expected[finite]).max(initial=0))
+    return (math.inf if math.isnan(deviation) else deviation), float(np.abs(expected[finite]).max(initial=0))
+
+
+def _empty(size: int, dtype: Any) -> Array:
+    """Memory of the kind that a loaded bundle uses."""
+    return runtime.long_lived(size * np.dtype(dtype).itemsize).view(dtype)
+
+
+def _aligned(array: Array) -> Array:
+    copy = _empty(array.size, array.dtype)
+    copy[:] = array.reshape(-1)
+    return copy
+
+
+def _limit_memory(task: Task) -> None:
+    isolation.limit_memory((1 << 30) + 32 * min(task.nbytes, 32 << 20) + 3 * task.nbytes)
