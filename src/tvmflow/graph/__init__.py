@@ -1,14 +1,18 @@
 """From a cleaned ONNX model to a plan: layout, fusion and task extraction."""
 
+from typing import Literal
+
 import onnx
 
 from tvmflow.graph.plan import KernelStep, Plan, Step, StockStep, ViewStep
 from tvmflow.kernels import TensorType
 
-__all__ = ["KernelStep", "Plan", "Step", "StockStep", "ViewStep", "make_plan"]
+Kernels = Literal["auto", "compact", "stock"]
+
+__all__ = ["KernelStep", "Kernels", "Plan", "Step", "StockStep", "ViewStep", "make_plan"]
 
 
-def make_plan(model: onnx.ModelProto, *, families: bool = True) -> Plan:
+def make_plan(model: onnx.ModelProto, kernels: Kernels = "auto") -> Plan:
     """Plan a model with static shapes. Without `families`, all of it goes through stock lowering."""
     graph = model.graph
     types = {

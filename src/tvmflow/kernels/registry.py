@@ -2,6 +2,32 @@
 
 from typing import Any
 
+from tvmflow.kernels.attention import FusedAttention
+from tvmflow.kernels.depthwise import Depthwise
+from tvmflow.kernels.direct import Direct
+from tvmflow.kernels.dot import Dot
+from tvmflow.kernels.elementwise import Chain
 from tvmflow.kernels.family import Family
+from tvmflow.kernels.matmul import BatchedProduct
+from tvmflow.kernels.normalize import Normalizing
+from tvmflow.kernels.pool import Pooling
+from tvmflow.kernels.reduce import Reducing
+from tvmflow.kernels.resize import Resizing
+from tvmflow.kernels.strassen import Strassen
+from tvmflow.kernels.winograd import Winograd
 
-FAMILIES: dict[str, Family[Any]] = {}
+_ALL: list[Family[Any]] = [
+    Direct(),
+    Dot(),
+    Depthwise(),
+    Winograd(),
+    Strassen(),
+    BatchedProduct(),
+    FusedAttention(),
+    Normalizing(),
+    Pooling(),
+    Reducing(),
+    Resizing(),
+    Chain(),
+]
+FAMILIES = {family.name: family for family in _ALL}

@@ -26,6 +26,22 @@ class TensorType(NamedTuple):
         return self.size * np.dtype(self.dtype).itemsize
 
 
+class Access(NamedTuple):
+    """Where the elements of a strided float32 array lie in a flat buffer of `size` values."""
+
+    size: int
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    def view(self, buffer: Array, shape: Sequence[int]) -> Array:
+        flat = buffer.reshape(-1)[self.offset :]
+        return np.lib.stride_tricks.as_strided(flat, shape, [stride * flat.itemsize for stride in self.strides])
+
+    def at(self, coordinates: Sequence[Any]) -> Any:
+        """The position of an element, from its leading coordinates."""
+        return sum((c * stride for c, stride in zip(coordinates, self.strides, strict=False) if stride), self.offset)
+
+
 class Task(BaseModel, ABC):
     """Subclasses are plain data, registered by class name so that `from_json` finds them."""
 

@@ -1,0 +1,210 @@
+"""A small builder of low-level TIR: loops, explicit vectors, scratch memory and threads.
+
+Kernels are written as loops, not as schedules, because tails, padding and register tiles of mixed sizes
+have no schedule primitive. The result needs none of TVM's optimisation passes, which keeps builds short.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import tir
+from tvmflow.kernels.tir import Expr, Index
+
+# Kernels are unrolled and vectorised as written. LLVM's own attempts only add code and build time.
+_LLVM_OPTIONS = [
+    "-unroll-threshold:uint=0",
+    "-unroll-partial-threshold:uint=0",
+    "-unroll-runtime:bool=0",
+    "-force-vector-width:uint=1",
+    "-force-vector-interleave:uint=1",
+]
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A position in a flat buffer."""
+
+    code: "Code"
+    buffer: Any
+    offset: Index = 0
+
+    def __add__(self, offset: Index) -> "Pointer":
+        return Pointer(self.code, self.buffer, self.offset + offset)
+
+    def load(self, lanes: int = 1, stride: int = 1) -> Expr:
+        if stride == 0:
+            return tir.splat(self.load(), lanes)
+        return tir.api().BufferLoad(self.buffer, [tir.ramp(self.offset, stride, lanes)])
+
+    def read(self, offset: Index, lanes: int = 1) -> Expr:
+        return (self + offset).load(lanes)
+
+    def store(self, value: Expr, stride: int = 1) -> None:
+        self.code.add(tir.api().BufferStore(self.buffer, value, [tir.ramp(self.offset, stride, tir.lanes(value))]))
+
+    def prefetch(self) -> None:
+        """Ask for this cache line in L2. Harmless past the buffer's end."""
+        api = tir.api()
+        call = api.call_llvm_intrin("void", "llvm.prefetch", api.address_of(self.load()), 0, 2, 1)
+        self.code.add(api.Evaluate(call))
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A mutable value that LLVM keeps in a register."""
+
+    cell: Pointer
+    lanes: int
+
+    def get(self) -> Expr:
+        return self.cell.load(self.lanes)
+
+    def set(self, value: Expr) -> None:
+        self.cell.store(value)
+
+
+class Code:
+    """The body of one kernel, written statement by statement."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        self.hardware = hardware
+        self.lanes = hardware.lanes
+        self._arguments: list[Any] = []
+        self._blocks: list[list[Any]] = [[]]
+
+    def add(self, statement: Any) -> None:
+        self._blocks[-1].append(statement)
+
+    def argument(self, size: int, dtype: str = "float32") -> Pointer:
+        self._arguments.append(tir.buffer(size, dtype, f"argument{len(self._arguments)}"))
+        return Pointer(self, self._arguments[-1])
+
+    def scratch(self, size: int, dtype: str = "float32") -> Pointer:
+        """Memory private to the running thread, until the end of the enclosing block."""
+        buffer = tir.buffer(size, dtype, "scratch")
+        self.add(tir.api().AllocBuffer(buffer))
+        return Pointer(self, buffer)
+
+    def local(self, size: int, dtype: str = "float32") -> Pointer:
+        """A small array on the stack."""
+        buffer = tir.buffer(size, dtype, "local")
+        self.add(tir.api().AllocBuffer(buffer, {"disable_lower_builtin": tir.api().const(True)}))
+        return Pointer(self, buffer)
+
+    def variable(self, value: Expr) -> Variable:
+        variable = Variable(self.local(tir.lanes(value), tir.dtype(value).split("x")[0]), tir.lanes(value))
+        variable.set(value)
+        return variable
+
+    def let(self, value: Expr) -> Expr:
+        """Evaluate here and once."""
+        if isinstance(value, int):
+            return value
+        name = tir.api().Var("value", tir.dtype(value))
+        self.add(tir.api().Bind(name, value))
+        return name
+
+    def pin(self, pointer: Pointer) -> Pointer:
+        return Pointer(self, pointer.buffer, self.let(pointer.offset))
+
+    @contextmanager
+    def _block(self, wrap: Callable[[Any], Any]) -> Iterator[None]:
+        self._blocks.append([])
+        yield
+        self.add(wrap(tir.sequence(self._blocks.pop())))
+
+    @contextmanager
+    def loop(self, stop: Index, start: Index = 0) -> Iterator[Index]:
+        if isinstance(start, int) and isinstance(stop, int) and stop - start == 1:
+            yield start
+            return
+        api, counter = tir.api(), tir.api().Var("i", tir.INDEX)
+        extent = tir.index(stop - start)
+        with self._block(lambda body: api.For(counter, tir.index(0), extent, api.ForKind.SERIAL, body)):
+            yield counter + start
+
+    @contextmanager
+    def when(self, condition: Expr) -> Iterator[None]:
+        if condition is True:
+            yield
+            return
+        condition = tir.api().const(False) if condition is False else condition
+        with self._block(lambda body: tir.api().IfThenElse(condition, body, None)):
+            yield
+
+    def branch(self, condition: Expr, yes: Callable[[], None], no: Callable[[], None]) -> None:
+        if isinstance(condition, bool):
+            (yes if condition else no)()
+            return
+        with self.when(condition):
+            yes()
+        first = self._blocks[-1].pop().then_case
+        with self._block(lambda body: tir.api().IfThenElse(condition, first, body)):
+            no()
+
+    def value_or_zero(self, condition: Expr, lanes: int, read: Callable[[Index], Expr], at: Index) -> Expr:
+        """`read(at)`, run only if the condition holds."""
+        if condition is True:
+            return self.let(read(at))
+        value = self.variable(tir.splat(0, lanes))
+        with self.when(condition):
+            value.set(read(at))
+        return self.let(value.get())
+
+    @contextmanager
+    def outlined(self) -> Iterator[None]:
+        """A function of its own, so that outer loops hold none of the registers that this block needs."""
+        import tvm
+
+        with self._block(lambda body: tir.api().AttrStmt(0, "compute_scope", tvm.ir.StringImm("part"), body)):
+            yield
+        # Without a statement here, the caller's return keeps the callee's debug location, which LLVM rejects.
+        self.add(tir.api().Evaluate(tir.api().call_llvm_intrin("void", "llvm.donothing")))
+
+    @contextmanager
+    def share(self, items: int) -> Iterator[tuple[Index, Index]]:
+        """Run the block on each thread, with the start and stop of that thread's share of `items`."""
+        threads = min(self.hardware.threads, items)
+        if threads <= 1:
+            yield 0, items
+            return
+        api, thread = tir.api(), tir.api().Var("thread", tir.INDEX)
+        with self._block(lambda body: api.For(thread, tir.index(0), tir.index(threads), api.ForKind.PARALLEL, body)):
+            yield self.let(tir.div(thread * items, threads)), self.let(tir.div((thread + 1) * items, threads))
+
+    @contextmanager
+    def runs(self, first: Index, stop: Index, length: int) -> Iterator[tuple[Index, Index, Index]]:
+        """Loop over the rows of `length` items that a range touches, with the start and stop inside each."""
+        with self.loop(tir.div(stop - 1, length) + 1, tir.div(first, length)) as row:
+            yield row, self.let(tir.most(first - row * length, 0)), self.let(tir.least(stop - row * length, length))
+
+    def chunks(self, size: int, chunk: int, body: Callable[[Index, int], None]) -> None:
+        """Call `body(offset, count)` over `size` elements: whole chunks in a loop, then a shorter one."""
+        whole, rest = divmod(size, chunk)
+        if whole:
+            with self.loop(whole) as number:
+                body(number * chunk, chunk)
+        if rest:
+            body(whole * chunk, rest)
+
+    def chunk(self, number: Index, size: int, chunk: int, body: Callable[[int], None]) -> None:
+        """Call `body(count)` for one of those chunks, chosen at run time."""
+        whole, rest = divmod(size, chunk)
+        self.branch(number < whole if whole and rest else not rest, lambda: body(chunk), lambda: body(rest))
+
+    def vectors(self, size: int, body: Callable[[Index, int], None]) -> None:
+        self.chunks(size, self.lanes, body)
+
+    def compile(self, symbol: str) -> Any:
+        import tvm
+
+        api, target = tir.api(), tvm.target.Target({**self.hardware.tvm_target().export(), "cl-opt": _LLVM_OPTIONS})
+        function = api.PrimFunc(self._arguments, tir.sequence(self._blocks[0])).with_attr(
+            {"global_symbol": symbol, "tirx.noalias": True, "target": target.with_host(target)}
+        )
+        passes = [api.transform.MakePackedAPI(), api.transform.LowerTVMBuiltin(), api.transform.LowerIntrin()]
+        module = tvm.ir.transform.Sequential(passes)(tvm.IRModule({symbol: function}))
+        return tvm.get_global_func("target.build.llvm")(module, target)

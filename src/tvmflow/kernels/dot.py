@@ -1,0 +1,96 @@
+"""Convolutions with fewer filters than a vector has lanes: the vectors run along the channels instead."""
+
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import tir, vector_math
+from tvmflow.kernels.blocking import Blocking, block_sizes
+from tvmflow.kernels.code import Code, Pointer
+from tvmflow.kernels.conv import Conv
+from tvmflow.kernels.direct import WindowKernel
+from tvmflow.kernels.family import Family, Knobs, Space
+from tvmflow.kernels.geometry import geometry
+from tvmflow.kernels.product import RowTiles, Stream, Tile, fits_registers
+from tvmflow.kernels.staging import Staging
+from tvmflow.kernels.task import Array, Task
+from tvmflow.kernels.tir import Expr, Index
+
+_MAX_COLUMNS = 6
+
+
+class _DotTile(Tile):
+    """One accumulator for each result. The panel holds each column's `total_depth` weights in one piece."""
+
+    def __init__(self, code: Code, rows: int, columns: int, total_depth: int) -> None:
+        super().__init__(code, rows, columns * code.lanes)
+        self.width, self._total_depth = columns, total_depth
+
+    def accumulate(
+        self,
+        rows: Sequence[Pointer],
+        panel: Pointer,
+        depth: int,
+        stream: Stream | None = None,
+        done: Index = 0,
+        locate: Callable[[Index], Index] = lambda k: k,
+    ) -> None:
+        code = self._code
+
+        def step(first: Index, lanes: int) -> None:
+            def load(start: Pointer) -> Expr:
+                return code.let(tir.widen((start + first).load(lanes), code.lanes))
+
+            weights = [load(panel + column * self._total_depth + done) for column in range(self.width)]
+            for row, sums in zip(rows, self._sums, strict=True):
+                values = load(row)
+                for weight, total in zip(weights, sums, strict=True):
+                    total.set(tir.fma(values, weight, total.get()))
+
+        code.vectors(depth, step)
+
+    def row(self, row: int) -> list[tuple[int, Expr]]:
+        return [(j, vector_math.across(self._code, total.get(), operator.add)) for j, total in enumerate(self._sums[row])]
+
+
+class _DotKernel(WindowKernel):
+    def tile(self, rows: int, columns: int) -> Tile:
+        return _DotTile(self.code, rows, columns, self.depth)
+
+
+def _blocking(task: Conv, knobs: Knobs) -> Blocking:
+    return Blocking(RowTiles(geometry(task).points, knobs["rows"]), knobs["block"], geometry(task).sections)
+
+
+class Dot(Family[Conv]):
+    name = "dot"
+
+    def accepts(self, task: Task) -> bool:
+        if not isinstance(task, Conv) or task.gathered:
+            return False
+        return geometry(task).columns <= _MAX_COLUMNS and geometry(task).depth >= 4
+
+    def space(self, task: Conv, hardware: Hardware) -> Space:
+        points = geometry(task).points
+        return {"rows": tuple(rows for rows in (1, 2, 3, 4, 6, 8) if rows <= points), "block": block_sizes(points)}
+
+    def allows(self, task: Conv, knobs: Knobs, hardware: Hardware) -> bool:
+        return fits_registers(knobs["rows"], geometry(task).columns, hardware) and _blocking(task, knobs).is_distinct()
+
+    def estimate(self, task: Conv, knobs: Knobs, hardware: Hardware) -> float:
+        shape, blocking = geometry(task), _blocking(task, knobs)
+        steps = shape.taps * tir.ceil_div(shape.depth, hardware.lanes) * blocking.tiles.step_cycles(shape.columns)
+        pixels = Staging(shape).pixels(0, min(blocking.most_rows, shape.points))
+        copies = blocking.count * (pixels * task.channels / hardware.lanes + 50)
+        spills = 1.2 if 4 * pixels * task.channels > hardware.l1_bytes else 1
+        return blocking.on_threads(copies, shape.sections * (steps * spills + 4 * shape.points * shape.columns), hardware)
+
+    def pack(self, task: Conv, knobs: Knobs, hardware: Hardware, weights: Sequence[Array]) -> list[Array]:
+        shape = geometry(task)
+        sections = [shape.section_weights(weights[0], number, slice(None)) for number in range(shape.sections)]
+        return [np.moveaxis(np.stack(sections), -1, 1), *weights[1:]]
+
+    def emit(self, code: Code, task: Conv, knobs: Knobs) -> None:
+        _DotKernel(code, task, _blocking(task, knobs), geometry(task).columns, 1).emit()

@@ -1,0 +1,99 @@
+"""The last stage of a kernel: a fused formula, then a store into the rows of the output."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from tvmflow.kernels import formula, tir
+from tvmflow.kernels.code import Code
+from tvmflow.kernels.formula import Formula
+from tvmflow.kernels.task import Array, Task, TensorType
+from tvmflow.kernels.tir import Expr, Index
+
+LINE = 16  # float32 values in a cache line
+
+
+class FusedTask(Task):
+    """A task whose result, with channels last, passes through an epilogue.
+
+    The epilogue's tensors follow the task's own inputs, and its channel constants the task's own weights.
+    """
+
+    epilogue: Formula = ()
+    # For a part of a concat: the channels of the whole, and the first that this task fills.
+    placement: tuple[int, int] | None = None
+
+    @property
+    @abstractmethod
+    def result_shape(self) -> tuple[int, ...]: ...
+
+    @property
+    @abstractmethod
+    def own_inputs(self) -> tuple[TensorType, ...]: ...
+
+    @property
+    def own_weights(self) -> tuple[TensorType, ...]:
+        return ()
+
+    @abstractmethod
+    def compute(self, inputs: Sequence[Array], weights: Sequence[Array]) -> Array:
+        """The result before the epilogue, by numpy."""
+
+    @property
+    def input_types(self) -> tuple[TensorType, ...]:
+        return self.own_inputs + (TensorType(self.result_shape),) * formula.operands(self.epilogue, "tensor")
+
+    @property
+    def weight_types(self) -> tuple[TensorType, ...]:
+        return self.own_weights + (TensorType(self.result_shape[-1:]),) * formula.operands(self.epilogue, "channel")
+
+    @property
+    def output_type(self) -> TensorType:
+        return TensorType((*self.result_shape[:-1], self.placement[0]) if self.placement else self.result_shape)
+
+    @property
+    def computation(self) -> str:
+        return "\n".join(filter(None, [f"x = {self.op} {self.summary}", formula.text(self.epilogue)]))
+
+    def reference(self, inputs: Sequence[Array], weights: Sequence[Array]) -> Array:
+        inputs = [array.reshape(kind.shape) for array, kind in zip(inputs, self.input_types, strict=True)]
+        result = self.compute(inputs, weights).reshape(self.result_shape)
+        output = np.zeros(self.output_type.shape, np.float32)
+        first = self.placement[1] if self.placement else 0
+        output[..., first : first + self.result_shape[-1]] = formula.evaluate(
+            self.epilogue, result, inputs[len(self.own_inputs) :], weights[len(self.own_weights) :]
+        )
+        return output
+
+
+class Arguments:
+    """Declares a fused task's arguments, and finishes its results."""
+
+    def __init__(self, code: Code, task: FusedTask, packed: Sequence[TensorType] = ()) -> None:
+        self._code, self._formula = code, task.epilogue
+        inputs = [code.argument(kind.size) for kind in task.input_types]
+        self.inputs, self._tensors = inputs[: len(task.own_inputs)], inputs[len(task.own_inputs) :]
+        self.packed = [code.argument(kind.size, kind.dtype) for kind in packed]
+        self._channels = [code.argument(kind.size) for kind in task.weight_types[len(task.own_weights) :]]
+        self._width = task.result_shape[-1]
+        self._pitch, first = task.placement or (self._width, 0)
+        self._output = code.argument(task.output_type.size) + first
+        self.is_long = formula.instructions(task.epilogue) > 8
+        self._is_large = math.prod(task.result_shape) * 4 > code.hardware.l2_bytes // 4
+
+    def finish(self, row: Index, channel: Index, value: Expr) -> None:
+        def operand(leaf: str, number: int) -> Expr:
+            start = self._channels[number] if leaf == "channel" else self._tensors[number] + row * self._width
+            return (start + channel).load(tir.lanes(value))
+
+        (self._output + row * self._pitch + channel).store(formula.emit(self._code, self._formula, value, operand))
+
+    def prefetch(self, row: Index, channel: Index, count: int) -> None:
+        """Fetch what `finish` will touch, while the arithmetic runs."""
+        if self._is_large:
+            for offset in range(0, count, LINE):
+                (self._output + row * self._pitch + channel + offset).prefetch()
+                for tensor in self._tensors:
+                    (tensor + row * self._width + channel + offset).prefetch()

@@ -1,0 +1,121 @@
+"""Element-wise programs: the prologues, epilogues and chains that tasks carry."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tvmflow.kernels import tir, vector_math
+from tvmflow.kernels.code import Code
+from tvmflow.kernels.task import Array
+from tvmflow.kernels.tir import Expr
+
+
+class Term(NamedTuple):
+    """One step of a formula. `args` number earlier terms; the last term is the result.
+
+    The leaves are "x" (the value being finished), "const", and the task's "tensor" or per-"channel"
+    operand number `value`. An empty formula leaves x as it is.
+    """
+
+    op: str
+    args: tuple[int, ...] = ()
+    value: float = 0.0
+
+
+Formula = tuple[Term, ...]
+
+
+class _Operation(NamedTuple):
+    reference: Callable[..., Array]  # (value, *arguments)
+    emit: Callable[..., Expr]  # (code, value, *arguments)
+    instructions: int = 1
+
+
+def _plain(reference: Callable[..., Array], emit: Callable[..., Expr], instructions: int = 1) -> _Operation:
+    return _Operation(lambda _, *args: reference(*args), lambda _code, _, *args: emit(*args), instructions)
+
+
+def _approximated(reference: Callable[[Array], Array], emit: Callable[[Code, Expr], Expr]) -> _Operation:
+    return _Operation(lambda _, x: reference(x), lambda code, _, x: emit(code, x), 18)
+
+
+def _intrinsic(name: str) -> Callable[[Expr], Expr]:
+    return lambda x: tir.api().call_llvm_pure_intrin(tir.dtype(x), name, x)
+
+
+_OPERATIONS = {
+    "add": _plain(np.add, operator.add),
+    "sub": _plain(np.subtract, operator.sub),
+    "mul": _plain(np.multiply, operator.mul),
+    "div": _plain(np.divide, operator.truediv, 6),
+    "max": _plain(np.maximum, vector_math.larger, 4),
+    "min": _plain(np.minimum, vector_math.smaller, 4),
+    "abs": _plain(np.abs, _intrinsic("llvm.fabs")),
+    "sqrt": _plain(np.sqrt, _intrinsic("llvm.sqrt"), 10),
+    "at_least": _Operation(lambda bound, x: np.maximum(x, bound), lambda _, bound, x: vector_math.at_least(x, bound)),
+    "at_most": _Operation(lambda bound, x: np.minimum(x, bound), lambda _, bound, x: vector_math.at_most(x, bound)),
+    "leaky_relu": _Operation(
+        lambda slope, x: np.where(x < 0, x * slope, x), lambda _, slope, x: vector_math.leaky_relu(x, slope), 2
+    ),
+    "exp": _approximated(np.exp, vector_math.exp),
+    "erf": _approximated(np.vectorize(math.erf, otypes=[float]), vector_math.erf),
+    "tanh": _approximated(np.tanh, vector_math.tanh),
+    "sigmoid": _approximated(lambda x: 1 / (1 + np.exp(-x)), vector_math.sigmoid),
+}
+
+
+def operands(formula: Formula, leaf: str) -> int:
+    """How many "tensor" or "channel" operands the formula reads."""
+    return max((int(term.value) + 1 for term in formula if term.op == leaf), default=0)
+
+
+def instructions(formula: Formula) -> int:
+    return sum(_OPERATIONS[term.op].instructions if term.args else 0 for term in formula)
+
+
+def evaluate(formula: Formula, x: Array, tensors: Sequence[Array] = (), channels: Sequence[Array] = ()) -> Array:
+    values: list[Array] = []
+    with np.errstate(all="ignore"):
+        for op, args, value in formula:
+            if args:
+                values.append(_OPERATIONS[op].reference(value, *(values[arg] for arg in args)))
+            elif op in ("tensor", "channel"):
+                values.append((tensors if op == "tensor" else channels)[int(value)])
+            else:
+                values.append(x if op == "x" else np.asarray(value, np.float32))
+    return values[-1] if values else x
+
+
+def emit(code: Code, formula: Formula, x: Expr, operand: Callable[[str, int], Expr] | None = None) -> Expr:
+    """Code for the formula on the vector `x`. `operand(leaf, number)` loads a vector of the same width."""
+    values: list[Expr] = []
+    for op, args, value in formula:
+        if args:
+            result = _OPERATIONS[op].emit(code, value, *(values[arg] for arg in args))
+        elif op in ("tensor", "channel"):
+            assert operand
+            result = operand(op, int(value))
+        else:
+            result = x if op == "x" else vector_math.like(x, value)
+        # A product used once stays unnamed, so that TVM contracts it with the sum that follows.
+        once = sum(term.args.count(len(values)) for term in formula) <= 1
+        values.append(result if once and op == "mul" else code.let(result))
+    return values[-1] if values else x
+
+
+def text(formula: Formula, x: str = "x") -> str:
+    """The formula as a line of assignments."""
+    names: list[str] = []
+    lines: list[str] = []
+    for op, args, value in formula:
+        if args:
+            takes_value = op in ("at_least", "at_most", "leaky_relu")
+            shown = [*(names[arg] for arg in args), *([f"{value:g}"] if takes_value else [])]
+            names.append(f"t{len(lines)}")
+            lines.append(f"{names[-1]} = {op}({', '.join(shown)})")
+        else:
+            names.append({"x": x, "const": f"{value:g}"}.get(op, f"{op}{value:g}"))
+    return "; ".join(lines)

@@ -1,0 +1,161 @@
+"""Batched products of two run-time matrices, read and written with any strides."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import tir
+from tvmflow.kernels.blocking import Block, Blocking, block_sizes
+from tvmflow.kernels.code import Code, Pointer
+from tvmflow.kernels.family import Family, Knobs, Space
+from tvmflow.kernels.product import RowTiles, Tile, is_worthwhile, tile_space
+from tvmflow.kernels.task import Access, Array, Task, TensorType
+from tvmflow.kernels.tir import Expr, Index
+
+
+class Matmul(Task):
+    """Each access has a stride for every batch axis, then those of rows and columns."""
+
+    batch: tuple[int, ...]
+    rows: int
+    depth: int
+    columns: int
+    left: Access
+    right: Access
+    target: Access
+
+    @property
+    def op(self) -> str:
+        return "batch_matmul"
+
+    @property
+    def summary(self) -> str:
+        return f"{math.prod(self.batch)}x {self.rows}x{self.depth}x{self.columns}"
+
+    @property
+    def flops(self) -> int:
+        return 2 * math.prod(self.batch) * self.rows * self.depth * self.columns
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"batch": math.prod(self.batch), "rows": self.rows, "depth": self.depth, "columns": self.columns}
+
+    @property
+    def input_types(self) -> tuple[TensorType, ...]:
+        return TensorType((self.left.size,)), TensorType((self.right.size,))
+
+    @property
+    def output_type(self) -> TensorType:
+        return TensorType((self.target.size,))
+
+    def product(self, inputs: Sequence[Array]) -> Array:
+        left = self.left.view(inputs[0], (*self.batch, self.rows, self.depth))
+        right = self.right.view(inputs[1], (*self.batch, self.depth, self.columns))
+        return np.asarray(np.ascontiguousarray(left) @ np.ascontiguousarray(right))
+
+    def reference(self, inputs: Sequence[Array], weights: Sequence[Array]) -> Array:
+        product, output = self.product(inputs), np.zeros(self.target.size, np.float32)
+        self.target.view(output, product.shape)[...] = product
+        return output
+
+
+class PackedMatrix:
+    """A run-time matrix copied into panels."""
+
+    def __init__(self, code: Code, depth: int, columns: int, width: int) -> None:
+        self._code, self._depth, self._columns, self._width = code, depth, columns, width
+        self._panels = code.scratch(depth * tir.round_up(columns, code.lanes))
+
+    def fill(self, source: Pointer, strides: Sequence[int]) -> None:
+        code, (row_stride, column_stride) = self._code, strides
+
+        def panel(first: Index, count: int) -> None:
+            with code.loop(self._depth) as k:
+
+                def copy(column: Index, lanes: int) -> None:
+                    value = (source + k * row_stride + (first + column) * column_stride).load(lanes, column_stride)
+                    target = self._panels + first * self._depth + k * tir.round_up(count, code.lanes) + column
+                    target.store(tir.widen(value, code.lanes))
+
+                code.vectors(count, copy)
+
+        with code.outlined():
+            code.chunks(self._columns, self._width, panel)
+
+    def multiply(
+        self,
+        left: Pointer,
+        strides: Sequence[int],
+        tiles: RowTiles,
+        block: Block,
+        finish: Callable[[Index, Index, Expr], None],
+    ) -> None:
+        """Call `finish(row, column, vector)` on the product of the block's rows of `left` with this matrix."""
+        code, (row_stride, column_stride) = self._code, strides
+
+        def panel(first_column: Index, count: int) -> None:
+            def multiply_tile(_: Index, first_row: Index, height: int) -> None:
+                tile = Tile(code, height, count)
+                rows = [left + (first_row + row) * row_stride for row in range(height)]
+                panels = self._panels + first_column * self._depth
+                tile.accumulate(rows, panels, self._depth, locate=lambda k: k * column_stride)
+                for row in range(height):
+                    for column, value in tile.row(row):
+                        finish(first_row + row, first_column + column, value)
+
+            tiles.each(code, block.first_tile, block.stop_tile, multiply_tile)
+
+        with code.outlined():
+            code.chunks(self._columns, self._width, panel)
+
+
+def row_blocking(task: Matmul, knobs: Knobs) -> Blocking:
+    return Blocking(RowTiles(task.rows, knobs["rows"]), knobs["block"], 1)
+
+
+def product_cycles(tiles: RowTiles, vectors: int, depth: int, columns: int, hardware: Hardware) -> float:
+    whole, rest = divmod(tir.ceil_div(columns, hardware.lanes), vectors)
+    steps = whole * tiles.step_cycles(vectors) + bool(rest) * tiles.step_cycles(rest)
+    return steps * depth + (whole + bool(rest)) * tiles.count * 12 + depth * columns
+
+
+class BatchedProduct(Family[Matmul]):
+    name = "matmul"
+
+    def accepts(self, task: Task) -> bool:
+        return type(task) is Matmul
+
+    def space(self, task: Matmul, hardware: Hardware) -> Space:
+        return tile_space(task.rows, task.columns, hardware) | {"block": block_sizes(min(task.rows, 32))}
+
+    def allows(self, task: Matmul, knobs: Knobs, hardware: Hardware) -> bool:
+        is_full = is_worthwhile(knobs["rows"], knobs["vectors"], task.rows, task.columns, hardware)
+        return is_full and row_blocking(task, knobs).is_distinct()
+
+    def matrix_cycles(self, task: Matmul, knobs: Knobs, hardware: Hardware) -> float:
+        return product_cycles(row_blocking(task, knobs).tiles, knobs["vectors"], task.depth, task.columns, hardware)
+
+    def estimate(self, task: Matmul, knobs: Knobs, hardware: Hardware) -> float:
+        blocking = row_blocking(task, knobs)
+        items = math.prod(task.batch) * blocking.count
+        working_set = 4 * blocking.most_rows * (task.depth + task.columns)
+        cycles = self.matrix_cycles(task, knobs, hardware) / blocking.count + task.depth * task.columns / 16 + 50
+        return tir.ceil_div(items, hardware.threads) * cycles * (1.05 if working_set > hardware.l1_bytes else 1)
+
+    def emit(self, code: Code, task: Matmul, knobs: Knobs) -> None:
+        left, right, output = (code.argument(access.size) for access in (task.left, task.right, task.target))
+        blocking = row_blocking(task, knobs)
+        with code.share(math.prod(task.batch) * blocking.count) as share:
+            packed = PackedMatrix(code, task.depth, task.columns, knobs["vectors"] * code.lanes)
+            with code.runs(*share, blocking.count) as (matrix, first, stop):
+                place = tir.unravel(matrix, task.batch)
+                packed.fill(code.pin(right + task.right.at(place)), task.right.strides[-2:])
+
+                def finish(row: Index, column: Index, value: Expr) -> None:
+                    (output + task.target.at([*place, row, column])).store(value, task.target.strides[-1])
+
+                with blocking.each(code, first, stop) as block:
+                    rows = code.pin(left + task.left.at(place))
+                    packed.multiply(rows, task.left.strides[-2:], blocking.tiles, block, finish)

@@ -1,0 +1,159 @@
+"""The matrix product at the heart of most kernels: a tile of rows times a packed panel, in registers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import tir
+from tvmflow.kernels.code import Code, Pointer
+from tvmflow.kernels.epilogue import LINE
+from tvmflow.kernels.tir import Expr, Index
+
+_UNROLL = 4
+_MAX_ROWS = 14
+_MAX_VECTORS = 8
+_PREFETCH_LEAD = 64 * LINE
+
+
+def fits_registers(rows: int, vectors: int, hardware: Hardware) -> bool:
+    return rows * vectors + min(rows, vectors) + 1 <= hardware.registers
+
+
+def is_worthwhile(rows: int, vectors: int, total_rows: int, columns: int, hardware: Hardware) -> bool:
+    """Whether a register tile fits, and is not much smaller than both registers and matrix allow."""
+    total_vectors = tir.ceil_div(columns, hardware.lanes)
+    if rows > total_rows or vectors > total_vectors or not fits_registers(rows, vectors, hardware):
+        return False
+    if RowTiles(total_rows, rows).tall != rows:
+        return False
+    can_grow = (rows < min(total_rows, _MAX_ROWS) and RowTiles(total_rows, rows + 1).tall > rows) or (
+        vectors < min(total_vectors, _MAX_VECTORS)
+    )
+    return rows * vectors >= hardware.registers // 2 or not can_grow or (rows == total_rows and vectors >= 4)
+
+
+def tile_space(total_rows: int, columns: int, hardware: Hardware) -> dict[str, tuple[int, ...]]:
+    return {
+        "rows": tuple(range(1, min(total_rows, _MAX_ROWS) + 1)),
+        "vectors": tuple(range(1, min(tir.ceil_div(columns, hardware.lanes), _MAX_VECTORS) + 1)),
+    }
+
+
+@dataclass(frozen=True)
+class RowTiles:
+    """Rows cut into tiles of at most `limit`, whose heights differ by at most one: no row is wasted."""
+
+    total: int
+    limit: int
+
+    @property
+    def count(self) -> int:
+        return tir.ceil_div(self.total, self.limit)
+
+    @property
+    def tall(self) -> int:
+        return tir.ceil_div(self.total, self.count)
+
+    @property
+    def tall_count(self) -> int:
+        return self.total - self.count * (self.tall - 1)
+
+    def start(self, tile: Index) -> Index:
+        if self.tall_count == self.count:
+            return tile * self.tall
+        return tile * (self.tall - 1) + tir.least(tile, self.tall_count)
+
+    def each(self, code: Code, first: Index, stop: Index, body: Callable[[Index, Index, int], None]) -> None:
+        """Call `body(tile, first row, height)` for the tiles from `first` to `stop`."""
+        mixed = self.tall_count < self.count
+        with code.loop(tir.least(stop, self.tall_count) if mixed else stop, first) as tile:
+            body(tile, code.let(tile * self.tall), self.tall)
+        if mixed:
+            with code.loop(stop, tir.most(first, self.tall_count)) as tile:
+                body(tile, code.let(tile * (self.tall - 1) + self.tall_count), self.tall - 1)
+
+    def step_cycles(self, vectors: int) -> float:
+        """Cycles for one step of depth over all tiles, with two FMAs and two loads a cycle and a latency of 4."""
+
+        def cycles(rows: int) -> float:
+            return max(rows * vectors / 2, (rows + vectors) / 1.7, 4.4) + 0.05 * (rows + vectors)
+
+        return self.tall_count * cycles(self.tall) + (self.count - self.tall_count) * cycles(self.tall - 1)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Weights that `passes` row tiles read in turn, each fetching its share of the weights that follow."""
+
+    panel: Pointer
+    size: int
+    passes: int
+    current: Index
+
+    def prefetch(self, position: Index, count: int) -> None:
+        """Called where this pass reads `count` values at `position` of the panel."""
+        ahead = self.panel + (self.size - self.size // self.passes + _PREFETCH_LEAD)
+        start = ahead + self.current * (self.size // self.passes) + position
+        for offset in range(0, tir.ceil_div(count, self.passes), LINE):
+            (start + offset).prefetch()
+
+    def share(self, count: int) -> int:
+        return tir.ceil_div(count, self.passes)
+
+
+class Tile:
+    """Accumulators for `rows` by `columns` results."""
+
+    def __init__(self, code: Code, rows: int, columns: int) -> None:
+        self._code, self._columns = code, columns
+        self._vectors = tir.ceil_div(columns, code.lanes)
+        self.width = self._vectors * code.lanes
+        self._sums = [[code.variable(tir.splat(0, code.lanes)) for _ in range(self._vectors)] for _ in range(rows)]
+
+    def accumulate(
+        self,
+        rows: Sequence[Pointer],
+        panel: Pointer,
+        depth: int,
+        stream: Stream | None = None,
+        done: Index = 0,
+        locate: Callable[[Index], Index] = lambda k: k,
+    ) -> None:
+        """Add rows[i][locate(k)] * panel[done + k] for k below `depth`."""
+        code = self._code
+        rows, panel = [code.pin(row) for row in rows], code.pin(panel + done * self.width)
+
+        def steps(first: Index, count: int) -> None:
+            if stream:
+                stream.prefetch((done + first) * stream.share(self.width), count * self.width)
+            for step in range(count):
+                position = code.let(locate(first + step))
+                self._step([row + position for row in rows], panel + (first + step) * self.width)
+
+        code.chunks(depth, _UNROLL, steps)
+
+    def _step(self, rows: Sequence[Pointer], panel: Pointer) -> None:
+        code, lanes = self._code, self._code.lanes
+        left: dict[int, Expr] = {}
+        right: dict[int, Expr] = {}
+        # The shorter side stays in registers while the longer one passes through a single register.
+        pairs = [(i, j) for i in range(len(rows)) for j in range(self._vectors)]
+        for i, j in pairs if len(rows) >= self._vectors else sorted(pairs, key=lambda pair: pair[1]):
+            if j not in right:
+                right[j] = code.let((panel + j * lanes).load(lanes))
+            if i not in left:
+                left[i] = code.let(tir.splat(rows[i].load(), lanes))
+            self._sums[i][j].set(tir.fma(left[i], right[j], self._sums[i][j].get()))
+
+    def row(self, row: int) -> list[tuple[int, Expr]]:
+        """One row's results, as (first column, vector)."""
+        lanes = self._code.lanes
+        return [
+            (j * lanes, tir.narrow(total.get(), min(lanes, self._columns - j * lanes)))
+            for j, total in enumerate(self._sums[row])
+        ]
+
+    def store(self, target: Pointer, pitch: int) -> None:
+        for row in range(len(self._sums)):
+            for column, value in self.row(row):
+                (target + (row * pitch + column)).store(value)

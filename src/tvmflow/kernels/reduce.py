@@ -1,0 +1,90 @@
+"""Sums, means and maxima over neighbouring axes, global pooling among them."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from tvmflow.kernels import rowwise, tir
+from tvmflow.kernels.code import Code
+from tvmflow.kernels.epilogue import Arguments, FusedTask
+from tvmflow.kernels.family import Family, Knobs
+from tvmflow.kernels.task import Array, Task, TensorType
+
+_VECTORS = 8
+# Long sums go in runs of this length, which keeps the rounding error small.
+_RUN = 256
+
+
+class Reduce(FusedTask):
+    """Reduces the middle axis of (outer, extent, inner)."""
+
+    mode: Literal["sum", "mean", "max"]
+    outer: int
+    extent: int
+    inner: int
+
+    @property
+    def op(self) -> str:
+        return f"reduce_{self.mode}"
+
+    @property
+    def summary(self) -> str:
+        return f"{self.outer}x[{self.extent}]x{self.inner}"
+
+    @property
+    def flops(self) -> int:
+        return self.outer * self.extent * self.inner
+
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        return self.outer, self.inner
+
+    @property
+    def own_inputs(self) -> tuple[TensorType, ...]:
+        return (TensorType((self.outer, self.extent, self.inner)),)
+
+    def compute(self, inputs: Sequence[Array], weights: Sequence[Array]) -> Array:
+        return np.asarray(getattr(inputs[0].astype(np.float64), self.mode)(axis=1))
+
+
+class Reducing(Family[Reduce]):
+    name = "reduce"
+
+    def accepts(self, task: Task) -> bool:
+        return isinstance(task, Reduce)
+
+    def emit(self, code: Code, task: Reduce, knobs: Knobs) -> None:
+        arguments, width = Arguments(code, task), _VECTORS * code.lanes
+        combine, neutral = (tir.api().Max, -math.inf) if task.mode == "max" else (operator.add, 0.0)
+        strips = tir.ceil_div(task.inner, width)
+        with code.share(task.outer * strips) as (first_item, stop_item), code.loop(stop_item, first_item) as item:
+            row, strip = tir.unravel(item, (task.outer, strips))
+            source = code.pin(arguments.inputs[0] + row * (task.extent * task.inner) + strip * width)
+
+            def reduce_columns(columns: int) -> None:
+                parts = [(at, min(code.lanes, columns - at)) for at in range(0, columns, code.lanes)]
+                totals = [code.variable(tir.splat(neutral, lanes)) for _, lanes in parts]
+
+                def down_columns(first: tir.Index, count: int) -> None:
+                    partials = [code.variable(tir.splat(neutral, lanes)) for _, lanes in parts]
+                    with code.loop(count) as step:
+                        for (at, lanes), partial in zip(parts, partials, strict=True):
+                            partial.set(combine(partial.get(), source.read((first + step) * task.inner + at, lanes)))
+                    for total, partial in zip(totals, partials, strict=True):
+                        total.set(combine(total.get(), partial.get()))
+
+                def along_row(first: tir.Index, count: int) -> None:
+                    totals[0].set(combine(totals[0].get(), rowwise.fold(code, count, (source + first).read, combine, neutral)))
+
+                if task.inner == 1:
+                    code.chunks(task.extent, _RUN * code.lanes, along_row)
+                else:
+                    code.chunks(task.extent, _RUN, down_columns)
+                for (at, lanes), total in zip(parts, totals, strict=True):
+                    value = total.get() / tir.splat(task.extent, lanes) if task.mode == "mean" else total.get()
+                    arguments.finish(row, strip * width + at, value)
+
+            code.chunk(strip, task.inner, width, reduce_columns)

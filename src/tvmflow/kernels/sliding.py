@@ -1,0 +1,108 @@
+"""The loops of operators that slide a window over each channel by itself: depthwise convolution and pooling."""
+
+from abc import ABC, abstractmethod
+
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import tir
+from tvmflow.kernels.code import Code, Pointer
+from tvmflow.kernels.epilogue import Arguments
+from tvmflow.kernels.family import Space
+from tvmflow.kernels.geometry import Axis
+from tvmflow.kernels.tir import Expr, Index
+
+# Up to this many tiles at a row's ends get code of their own; more share code that tests each position.
+_MAX_SPECIALISED = 4
+
+
+def sliding_space(x: Axis, hardware: Hardware) -> Space:
+    """The knob `pixels`: neighbouring outputs that share their loads."""
+    most = min(x.grid, hardware.registers // 2, max(1, 96 // x.taps))
+    return {"pixels": tuple(n for n in (1, 2, 3, 4, 6, 7, 8, 12, 14) if n <= most)}
+
+
+def sliding_cycles(rows: int, y: Axis, x: Axis, pixels: int, vectors: int) -> float:
+    loads = min((pixels - 1) * x.stride + x.span, pixels * x.taps) + x.taps
+    per_row = max(loads / 1.5, pixels * x.taps / 2, 4 * x.taps)
+    return rows * tir.ceil_div(x.grid, pixels) * vectors * (y.taps * per_row + 2 * pixels + 4)
+
+
+def taps_inside(axis: Axis, point: Index, low: int, high: int) -> tuple[Index, Index]:
+    """The first tap of a window at or after position `low`, and the first at or after `high`."""
+    start = point * axis.stride - axis.pad
+    first, stop = (tir.div(tir.most(edge - start, 0) + axis.dilation - 1, axis.dilation) for edge in (low, high))
+    return first, tir.least(stop, axis.taps)
+
+
+class SlidingKernel(ABC):
+    initial = 0.0
+
+    def __init__(self, code: Code, arguments: Arguments, shape: tuple[int, Axis, Axis, int], pixels: int) -> None:
+        self.code, self.arguments, self.pixels = code, arguments, pixels
+        self.batch, self.y, self.x, self.channels = shape
+
+    @abstractmethod
+    def combine(self, total: Expr, value: Expr, tap: Index, channel: Index) -> Expr: ...
+
+    def read(self, value: Expr) -> Expr:
+        return value
+
+    def complete(self, total: Expr, y: Index, x: Index) -> Expr:
+        return total
+
+    def emit(self) -> None:
+        code, x, pixels = self.code, self.x, self.pixels
+        tiles = tir.ceil_div(x.grid, pixels)
+        inner_first = min(tir.ceil_div(x.pad, pixels * x.stride), tiles)
+        inner_stop = max(inner_first, min((x.size + x.pad - x.span) // x.stride + 1, x.grid) // pixels)
+        with (
+            code.share(self.batch * self.y.grid * tiles) as (first_item, stop_item),
+            code.runs(first_item, stop_item, tiles) as (row, first, stop),
+        ):
+
+            def border(low: int, high: int) -> None:
+                if high - low > _MAX_SPECIALISED // 2:
+                    with code.loop(tir.least(stop, high), tir.most(first, low)) as tile:
+                        self._tile(row, tile * pixels, inside=False)
+                    return
+                for number in range(low, high):
+                    with code.when(tir.every(first <= number, stop > number)):
+                        self._tile(row, number * pixels, inside=False)
+
+            border(0, inner_first)
+            if inner_stop > inner_first:
+                with code.loop(tir.least(stop, inner_stop), tir.most(first, inner_first)) as tile:
+                    self._tile(row, tile * pixels, inside=True)
+            border(inner_stop, tiles)
+
+    def _tile(self, row: Index, first_x: Index, inside: bool) -> None:
+        code, y, x = self.code, self.y, self.x
+        image, point_y = map(code.let, tir.unravel(row, (self.batch, y.grid)))
+        first_tap, stop_tap = map(code.let, taps_inside(y, point_y, 0, y.size))
+        pixels = min(self.pixels, x.grid - first_x) if isinstance(first_x, int) else self.pixels
+        start_x = code.let(first_x * x.stride - x.pad)
+        uses: dict[int, list[tuple[int, int]]] = {}
+        for pixel in range(pixels):
+            for tap in range(x.taps):
+                uses.setdefault(pixel * x.stride + tap * x.dilation, []).append((pixel, tap))
+
+        def vector(channel: Index, lanes: int) -> None:
+            totals = [code.variable(tir.splat(self.initial, lanes)) for _ in range(pixels)]
+            with code.loop(stop_tap, first_tap) as tap_y:
+                input_y = point_y * y.stride - y.pad + tap_y * y.dilation
+                source = self._source((image * y.size + input_y) * x.size + start_x, channel)
+                for offset in sorted(uses):
+                    exists = inside or tir.within(start_x + offset, x.size)
+                    if exists is not False:
+                        with code.when(exists):
+                            value = code.let(self.read((source + offset * self.channels).load(lanes)))
+                            for pixel, tap in uses[offset]:
+                                totals[pixel].set(self.combine(totals[pixel].get(), value, tap_y * x.taps + tap, channel))
+            for pixel, total in enumerate(totals):
+                with code.when(inside or first_x + pixel < x.grid):
+                    result = self.complete(total.get(), point_y, first_x + pixel)
+                    self.arguments.finish(row * x.grid + first_x + pixel, channel, result)
+
+        code.vectors(self.channels, vector)
+
+    def _source(self, pixel: Index, channel: Index) -> Pointer:
+        return self.code.pin(self.arguments.inputs[0] + pixel * self.channels + channel)

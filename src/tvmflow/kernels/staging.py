@@ -1,0 +1,72 @@
+"""Where a block of windows reads its input: in place, or from a padded copy with the prologue applied."""
+
+from tvmflow.kernels import formula, tir
+from tvmflow.kernels.code import Code, Pointer
+from tvmflow.kernels.geometry import Geometry
+from tvmflow.kernels.tir import Index
+
+
+class Staging:
+    """Numbers the pixels of the padded images in row-major order. A block needs one range of them."""
+
+    def __init__(self, shape: Geometry) -> None:
+        self._shape, task = shape, shape.task
+        self.copies = shape.y.is_padded or shape.x.is_padded or task.planar or bool(task.prologue)
+        self.height, self.width = (shape.y.reach, shape.x.reach) if self.copies else task.size
+        self.window_pixels = (shape.y.span - 1) * self.width + shape.x.span
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether consecutive grid points are always the same number of pixels apart."""
+        shape = self._shape
+        rows_join = shape.y.grid == 1 or shape.y.stride * self.width == shape.x.grid * shape.x.stride
+        images_join = shape.task.batch == 1 or self.height * self.width == shape.y.grid * shape.x.grid * shape.x.stride
+        return rows_join and images_join
+
+    def pixel(self, point: Index) -> Index:
+        """The first pixel of a grid point's window."""
+        shape = self._shape
+        if self.is_linear:
+            return point * shape.x.stride
+        image, y, x = tir.unravel(point, (shape.task.batch, shape.y.grid, shape.x.grid))
+        return (image * self.height + y * shape.y.stride) * self.width + x * shape.x.stride
+
+    def pixels(self, first_point: int, stop_point: int) -> int:
+        return int(self.pixel(stop_point - 1) - self.pixel(first_point)) + self.window_pixels
+
+    def fill(self, code: Code, source: Pointer, copy: Pointer, first_point: Index, stop_point: Index) -> Pointer:
+        """Copy what these grid points read. Returns where pixel 0 would be."""
+        shape, task = self._shape, self._shape.task
+        first = code.let(self.pixel(first_point))
+        stop = code.let(self.pixel(stop_point - 1) + self.window_pixels)
+        origin = code.pin(copy + first * -task.channels)
+        with code.outlined(), code.runs(first, stop, self.width) as (row, begin, end):
+            image, padded_y = tir.unravel(row, (task.batch, self.height))
+            y = code.let(padded_y - shape.y.pad)
+            data_begin, data_end = (
+                code.let(tir.select(tir.within(y, shape.y.size), tir.least(tir.most(edge, begin), end), end))
+                for edge in (shape.x.pad, shape.x.pad + shape.x.size)
+            )
+            target = code.pin(origin + row * (self.width * task.channels))
+            self._clear(code, target, begin, data_begin)
+            with code.loop(data_end, data_begin) as x:
+                self._copy(code, source, image, y * shape.x.size + x - shape.x.pad, target + x * task.channels)
+            self._clear(code, target, data_end, end)
+        return origin
+
+    def _clear(self, code: Code, row: Pointer, begin: Index, end: Index) -> None:
+        channels = self._shape.task.channels
+        with code.loop(end, begin) as x:
+            code.vectors(channels, lambda channel, lanes: (row + x * channels + channel).store(tir.splat(0, lanes)))
+
+    def _copy(self, code: Code, source: Pointer, image: Index, pixel: Index, target: Pointer) -> None:
+        task = self._shape.task
+        area = task.size[0] * task.size[1]
+        pixel_step, channel_step = (1, area) if task.planar else (task.channels, 1)
+        start = source + image * (area * task.channels) + pixel * pixel_step
+
+        def copy(channel: Index, lanes: int) -> None:
+            value = (start + channel * channel_step).load(lanes, channel_step)
+            (target + channel).store(formula.emit(code, task.prologue, value))
+
+        code.vectors(task.channels, copy)

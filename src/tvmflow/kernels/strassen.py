@@ -1,0 +1,130 @@
+"""Strassen's algorithm for dense layers and 1x1 convolutions: 7 products for 8, with the weights' sums precomputed."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from tvmflow.kernels import formula, tir
+from tvmflow.kernels.code import Code, Pointer
+from tvmflow.kernels.conv import Conv
+from tvmflow.kernels.epilogue import Arguments
+from tvmflow.kernels.geometry import geometry
+from tvmflow.kernels.staging import Staging
+from tvmflow.kernels.task import Array, Task
+from tvmflow.kernels.tir import Index
+from tvmflow.kernels.transformed import Strip, Transform, TransformedFamily
+
+Matrix = Sequence[Sequence[Any]]
+_LEAST_SIDE = 32  # of the smaller products; below it the sums cost more than they save
+
+# The seven factors from each operand's quadrants (11, 12, 21, 22), and the result's quadrants from the products.
+_LEFT = ((1, 0, 0, 1), (0, 0, 1, 1), (1, 0, 0, 0), (0, 0, 0, 1), (1, 1, 0, 0), (-1, 0, 1, 0), (0, 1, 0, -1))
+_RIGHT = ((1, 0, 0, 1), (1, 0, 0, 0), (0, 1, 0, -1), (-1, 0, 1, 0), (0, 0, 0, 1), (1, 1, 0, 0), (0, 0, 1, 1))
+_RESULT = ((1, 0, 0, 1, -1, 0, 1), (0, 0, 1, 0, 1, 0, 0), (0, 1, 0, 1, 0, 0, 0), (1, -1, 1, 0, 0, 1, 0))
+
+
+class _Namer(Protocol):
+    def __call__(self, value: Any, /) -> Any: ...
+
+
+def _signed_sum(signs: Sequence[int], values: Sequence[Any]) -> Any:
+    first, *added = (value for sign, value in zip(signs, values, strict=True) if sign > 0)
+    total = sum(added, first)
+    for sign, value in zip(signs, values, strict=True):
+        total = total - value if sign < 0 else total
+    return total
+
+
+def _mix(rule: Matrix, values: Sequence[Any], levels: int, name: _Namer) -> list[Any]:
+    """Apply the rule at every level. Values are ordered by quadrant (or product), outermost level first."""
+    if levels == 0:
+        return list(values)
+    part = len(values) // len(rule[0])
+    parts = [_mix(rule, values[start : start + part], levels - 1, name) for start in range(0, len(values), part)]
+    return [name(_signed_sum(signs, column)) for signs in rule for column in zip(*parts, strict=True)]
+
+
+def _cells(levels: int) -> list[tuple[int, int]]:
+    """(row, column) of each block of the matrix, in quadrant order."""
+    if levels == 0:
+        return [(0, 0)]
+    half = 1 << levels - 1
+    return [(i * half + row, j * half + column) for i in (0, 1) for j in (0, 1) for row, column in _cells(levels - 1)]
+
+
+class _Strassen(Transform):
+    """A patch is `side` consecutive rows; channels and filters are each cut into `side` parts."""
+
+    def __init__(self, task: Conv, levels: int) -> None:
+        self.task, self.levels, self.side = task, levels, 1 << levels
+        self.rows = geometry(task).points
+        self.patches, self.positions, self.sections = tir.ceil_div(self.rows, self.side), 7**levels, 1
+        self.channels = self.depth = task.channels // self.side
+        self.columns = task.filters // self.side
+        self.inexactness = 4e-7 * 2**levels
+        self.input_cycles = self.output_cycles = 1.2 * self.positions * levels
+
+    def weights(self, weight: Array, section: int, columns: slice) -> Array:
+        blocks = weight.reshape(self.side, self.columns, self.side, self.depth)[:, columns].astype(np.float64)
+        quadrants = [blocks[column, :, row].T for row, column in _cells(self.levels)]
+        return np.stack(_mix(_RIGHT, quadrants, self.levels, np.asarray))
+
+    def forward(self, code: Code, source: Pointer, patch: Index, target: Pointer, step: int) -> None:
+        pixel = Staging(geometry(self.task)).pixel
+        # Rows past the end repeat the last one; their results are dropped.
+        rows = [patch * self.side + i for i in range(self.side)]
+        rows = [tir.least(row, self.rows - 1) for row in rows] if self.rows % self.side else rows
+        starts = [code.pin(source + pixel(row) * self.task.channels) for row in rows]
+
+        def vector(channel: Index, lanes: int) -> None:
+            values = [(starts[row] + part * self.depth + channel).load(lanes) for row, part in _cells(self.levels)]
+            values = [code.let(formula.emit(code, self.task.prologue, value)) for value in values]
+            for position, value in enumerate(_mix(_LEFT, values, self.levels, code.let)):
+                (target + position * step + channel).store(value)
+
+        code.vectors(self.depth, vector)
+
+    def backward(
+        self, code: Code, arguments: Arguments, patch: Index, strip: Strip, products: Pointer, step: int
+    ) -> None:
+        first_row = code.let(patch * self.side)
+
+        def vector(channel: Index, lanes: int) -> None:
+            values = [(products + position * step + channel).load(lanes) for position in range(self.positions)]
+            results = code.local(self.side**2 * code.lanes)
+            for (row, part), value in zip(_cells(self.levels), _mix(_RESULT, values, self.levels, code.let), strict=True):
+                (results + (row * self.side + part) * code.lanes).store(value)
+            rows = tir.least(self.rows - first_row, self.side) if self.rows % self.side else self.side
+            with code.loop(rows) as row:
+                for part in range(self.side):
+                    value = (results + (row * self.side + part) * code.lanes).load(lanes)
+                    arguments.finish(first_row + row, strip.first + channel + part * self.columns, value)
+
+        code.vectors(strip.columns, vector)
+
+
+_strassen = lru_cache(maxsize=256)(_Strassen)
+
+
+class Strassen(TransformedFamily):
+    """The knob `tile` is the number of levels."""
+
+    name = "strassen"
+
+    def accepts(self, task: Task) -> bool:
+        if not isinstance(task, Conv) or task.compact or task.planar or task.gathered or task.transposed:
+            return False
+        is_padded = task.pads_before != (0, 0) or task.pads_after != (0, 0)
+        return task.window == (1, 1) and task.groups == 1 and not is_padded and bool(self.tiles(task))
+
+    def tiles(self, task: Conv) -> tuple[int, ...]:
+        def divides(side: int) -> bool:
+            sizes = (task.channels, task.filters)
+            return geometry(task).points >= 4 * side and all(n % side == 0 and n >= side * _LEAST_SIDE for n in sizes)
+
+        return tuple(levels for levels in (1, 2) if divides(1 << levels))
+
+    def transform(self, task: Conv, tile: int) -> Transform:
+        return _strassen(task, tile)

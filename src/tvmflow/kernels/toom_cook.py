@@ -1,0 +1,80 @@
+"""The transforms of Winograd's F(m, r), which gives m outputs of r taps with m + r - 1 multiplications."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from tvmflow.kernels import tir
+from tvmflow.kernels.code import Code
+from tvmflow.kernels.tir import Expr
+
+
+def _combine(values: Sequence[Expr], coefficients: Sequence[float]) -> Expr:
+    """A weighted sum, started from a term that needs no multiplication if there is one."""
+    terms = sorted(zip(map(float, coefficients), values, strict=True), key=lambda term: term[0] != 1)
+    (first, total), *rest = terms
+    total = total if first == 1 else total * tir.splat(first, tir.lanes(total))
+    for coefficient, value in rest:
+        total = total + value if coefficient == 1 else tir.fma(value, coefficient, total)
+    return total
+
+
+class ToomCook:
+    """Evaluates at 0, at pairs of points +p and -p, and, where that leaves one over, at infinity.
+
+    The points are spread evenly round the projective line, then drawn towards 1 by the power that minimises
+    `amplification`. With fused multiply-adds they cost no more than the customary 1, 2 and 1/2.
+    """
+
+    def __init__(self, outputs: int, taps: int) -> None:
+        self.outputs, self.size = outputs, outputs + taps - 1
+        self._pairs = [
+            float(np.float32(math.tan(math.pi * k / self.size) ** 0.7)) for k in range(1, (self.size + 1) // 2)
+        ]
+        self._has_infinity = self.size % 2 == 0
+        points = [0.0, *(sign * point for point in self._pairs for sign in (1, -1))]
+        weight_rows, variance = [], np.zeros(outputs)
+        for point in points:
+            vanishing = np.atleast_1d(np.poly([other for other in points if other != point]))
+            weight_rows.append(point ** np.arange(taps) / np.polyval(vanishing, point))
+            variance += (point ** np.arange(outputs)) ** 2 * (vanishing @ vanishing) * np.sum(weight_rows[-1] ** 2)
+        if self._has_infinity:
+            weight_rows.append(np.eye(taps)[-1])
+            variance[-1] += np.sum(np.poly(points) ** 2)
+        self.weight_matrix = np.array(weight_rows)
+        # How much larger rounding errors are than in the direct sum.
+        self.amplification = math.sqrt(variance.max() / taps)
+        pairs = len(self._pairs)
+        self.forward_operations = 2 * pairs * (pairs + 1)
+        self.backward_operations = pairs * (2 + outputs)
+
+    def _in_squares(self, without: float | None = None) -> list[float]:
+        """The monic polynomial in x^2 that vanishes at the pairs, lowest power first."""
+        return list(np.atleast_1d(np.poly([point**2 for point in self._pairs if point != without]))[::-1])
+
+    def forward(self, code: Code, inputs: Sequence[Expr]) -> list[Expr]:
+        count = len(self._pairs)
+        results = [code.let(_combine(inputs[0::2], self._in_squares()))]
+        for point in self._pairs:
+            coefficients = self._in_squares(without=point)
+            odd = code.let(_combine(inputs[1::2][:count], coefficients))
+            even = code.let(_combine(inputs[2::2], coefficients))
+            results += [code.let(_combine([even, odd], [1, sign * point])) for sign in (1, -1)]
+        if self._has_infinity:
+            results.append(code.let(_combine(inputs[1::2], self._in_squares())))
+        return results
+
+    def backward(self, code: Code, products: Sequence[Expr]) -> list[Expr]:
+        pairs = list(zip(products[1::2], products[2::2], strict=False))
+        by_parity = [[code.let(a + b) for a, b in pairs], [code.let(a - b) for a, b in pairs]]
+        results = []
+        for power in range(self.outputs):
+            ends = [products[0]] * (power == 0) + [products[-1]] * (self._has_infinity and power == self.outputs - 1)
+            coefficients = [1.0] * len(ends) + [point**power for point in self._pairs]
+            results.append(_combine([*ends, *by_parity[power % 2]], coefficients))
+        return results
+
+
+toom_cook = cache(ToomCook)

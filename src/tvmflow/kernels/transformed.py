@@ -1,0 +1,193 @@
+"""The frame of Winograd's and Strassen's algorithms, which trade multiplications for additions.
+
+Both cut the output into patches. For a block of patches they transform the input, take one matrix product with
+transformed weights per position, and transform the products back, all while the block is in cache.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from tvmflow.hardware import Hardware
+from tvmflow.kernels import formula, tir
+from tvmflow.kernels.blocking import L3_SPEED, Block, Blocking, block_sizes
+from tvmflow.kernels.code import Code, Pointer
+from tvmflow.kernels.conv import Conv
+from tvmflow.kernels.epilogue import LINE, Arguments
+from tvmflow.kernels.family import Family, Knobs, Space
+from tvmflow.kernels.product import RowTiles, Stream, Tile, is_worthwhile, tile_space
+from tvmflow.kernels.task import Array, TensorType
+from tvmflow.kernels.tir import Index
+
+
+class Transform(ABC):
+    """One algorithm at one size, for one task."""
+
+    patches: int
+    positions: int
+    channels: int  # values for each patch and position, over all sections
+    sections: int
+    depth: int
+    columns: int
+    inexactness: float
+    # Cycles to transform one vector of channels of one patch.
+    input_cycles: float
+    output_cycles: float
+
+    def first_channel(self, section: Index) -> Index:
+        return 0
+
+    @abstractmethod
+    def weights(self, weight: Array, section: int, columns: slice) -> Array:
+        """Transformed weights, as (position, depth, column)."""
+
+    @abstractmethod
+    def forward(self, code: Code, source: Pointer, patch: Index, target: Pointer, step: int) -> None:
+        """Write a patch's channels, those of position p at `target + p * step`."""
+
+    @abstractmethod
+    def backward(
+        self, code: Code, arguments: Arguments, patch: Index, strip: "Strip", products: Pointer, step: int
+    ) -> None:
+        """Finish a patch's outputs in the strip, from the products of position p at `products + p * step`."""
+
+
+class Strip:
+    """Some columns of one section."""
+
+    def __init__(self, section: Index, first: Index, columns: int) -> None:
+        self.section, self.first, self.columns = section, first, columns
+
+
+def _unaliased(size: int) -> int:
+    """An odd number of cache lines, so that equal offsets in consecutive parts fall into different sets."""
+    return (tir.ceil_div(size, LINE) | 1) * LINE
+
+
+class TransformedFamily(Family[Conv]):
+    """Knobs: `tile` sizes the transform, and `panels` of `vectors` make a strip."""
+
+    @abstractmethod
+    def tiles(self, task: Conv) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def transform(self, task: Conv, tile: int) -> Transform: ...
+
+    def space(self, task: Conv, hardware: Hardware) -> Space:
+        largest = self.transform(task, self.tiles(task)[0])
+        return {
+            "tile": self.tiles(task),
+            **tile_space(largest.patches, largest.columns, hardware),
+            "panels": tuple(n for n in (1, 2, 3, 4, 8, 16, 32) if n == 1 or n * hardware.lanes <= largest.columns + LINE),
+            "block": block_sizes(min(largest.patches, 32)),
+        }
+
+    def allows(self, task: Conv, knobs: Knobs, hardware: Hardware) -> bool:
+        transform, lanes = self.transform(task, knobs["tile"]), hardware.lanes
+        width, needed = self._strip_width(knobs, lanes), tir.round_up(transform.columns, lanes)
+        return (
+            tir.round_up(needed, width) <= needed * (1.04 if knobs["panels"] > 1 else 1.2)
+            and is_worthwhile(knobs["rows"], knobs["vectors"], transform.patches, transform.columns, hardware)
+            and self._blocking(transform, knobs, lanes).is_distinct()
+        )
+
+    def inexactness(self, task: Conv, knobs: Knobs) -> float:
+        return self.transform(task, knobs["tile"]).inexactness
+
+    @staticmethod
+    def _strip_width(knobs: Knobs, lanes: int) -> int:
+        return knobs["panels"] * knobs["vectors"] * lanes
+
+    def _blocking(self, transform: Transform, knobs: Knobs, lanes: int) -> Blocking:
+        strips = transform.sections * tir.ceil_div(transform.columns, self._strip_width(knobs, lanes))
+        return Blocking(RowTiles(transform.patches, knobs["rows"]), knobs["block"], strips)
+
+    def estimate(self, task: Conv, knobs: Knobs, hardware: Hardware) -> float:
+        transform, lanes = self.transform(task, knobs["tile"]), hardware.lanes
+        blocking, width = self._blocking(transform, knobs, lanes), self._strip_width(knobs, lanes)
+        panels = blocking.strips * transform.positions * knobs["panels"]
+        cycles = panels * (blocking.tiles.step_cycles(knobs["vectors"]) * transform.depth + 8 * blocking.tiles.count)
+        input_bytes, product_bytes = (4 * transform.positions * blocking.most_rows * n for n in (transform.channels, width))
+        resident = input_bytes + product_bytes
+        weight_bytes = 4 * blocking.strips * transform.positions * transform.depth * width
+        cycles = blocking.with_weights(cycles + 10 * panels * blocking.count, weight_bytes, resident, hardware)
+        # Cycles for each byte of transformed data that is written or read.
+        spilled = min(1, max(0, resident / hardware.l2_bytes - 0.5))
+        transfer = (resident > hardware.l1_bytes) / 80 + spilled / L3_SPEED / 2
+        cycles += transfer * blocking.items * (input_bytes / task.groups / 2 + 2 * product_bytes)
+        cycles += transform.patches * blocking.strips * (transform.output_cycles * width / lanes + 20)
+        cycles += task.output_type.size / lanes * formula.instructions(task.epilogue) / 2
+        forward = transform.patches * transform.input_cycles * tir.ceil_div(transform.channels, lanes)
+        return blocking.on_threads(forward + transfer * input_bytes * blocking.count, cycles, hardware)
+
+    def pack(self, task: Conv, knobs: Knobs, hardware: Hardware, weights: Sequence[Array]) -> list[Array]:
+        transform, width = self.transform(task, knobs["tile"]), self._strip_width(knobs, hardware.lanes)
+        panel_width = knobs["vectors"] * hardware.lanes
+        strips = tir.ceil_div(transform.columns, width)
+        shape = (transform.sections, strips, transform.positions, knobs["panels"], transform.depth, panel_width)
+        packed = np.zeros(shape, np.float32)
+        for section in range(transform.sections):
+            for first in range(0, transform.columns, panel_width):
+                columns = slice(first, min(first + panel_width, transform.columns))
+                panel = packed[section, first // width, :, first % width // panel_width]
+                panel[..., : columns.stop - first] = transform.weights(weights[0], section, columns)
+        return [packed, *weights[1:]]
+
+    def emit(self, code: Code, task: Conv, knobs: Knobs) -> None:
+        transform = self.transform(task, knobs["tile"])
+        _Kernel(code, task, transform, self._blocking(transform, knobs, code.lanes), knobs).emit()
+
+
+class _Kernel:
+    def __init__(self, code: Code, task: Conv, transform: Transform, blocking: Blocking, knobs: Knobs) -> None:
+        self.code, self.transform, self.blocking = code, transform, blocking
+        self.panels, self.panel_width = knobs["panels"], knobs["vectors"] * code.lanes
+        self.width = self.panels * self.panel_width
+        self.strip_size = transform.positions * transform.depth * self.width
+        self.arguments = Arguments(code, task, [TensorType((blocking.strips * self.strip_size,))])
+        self.input_pitch = tir.round_up(transform.channels, code.lanes) + LINE * (transform.channels % 256 == 0)
+        self.input_step = _unaliased(blocking.most_rows * self.input_pitch)
+        self.product_step = _unaliased(blocking.most_rows * self.width)
+
+    def emit(self) -> None:
+        code, transform = self.code, self.transform
+        with code.share(self.blocking.items) as (first, stop):
+            inputs = code.scratch(transform.positions * (self.input_step + self.product_step))
+            products = inputs + transform.positions * self.input_step
+            with self.blocking.each(code, first, stop) as block:
+                with code.outlined(), code.loop(block.stop_row, block.first_row) as patch:
+                    target = code.pin(inputs + (patch - block.first_row) * self.input_pitch)
+                    transform.forward(code, self.arguments.inputs[0], patch, target, self.input_step)
+                with code.loop(block.stop_strip, block.first_strip) as strip:
+                    section, index = tir.unravel(strip, (transform.sections, self.blocking.strips // transform.sections))
+                    weights = self.arguments.packed[0] + strip * self.strip_size
+                    self._multiply(block, inputs + transform.first_channel(section), weights, products)
+                    self._finish(block, code.let(section), code.let(index), products)
+
+    def _multiply(self, block: Block, inputs: Pointer, weights: Pointer, products: Pointer) -> None:
+        code, depth = self.code, self.transform.depth
+        with code.outlined(), code.loop(self.transform.positions) as position, code.loop(self.panels) as index:
+            panel = code.pin(weights + (position * self.panels + index) * (depth * self.panel_width))
+
+            def multiply(number: Index, first: Index, rows: int) -> None:
+                row = first - block.first_row
+                start = code.pin(inputs + position * self.input_step + row * self.input_pitch)
+                stream = Stream(panel, depth * self.panel_width, self.blocking.passes, number - block.first_tile)
+                tile = Tile(code, rows, self.panel_width)
+                tile.accumulate([start + i * self.input_pitch for i in range(rows)], panel, depth, stream)
+                target = products + position * self.product_step + row * self.width + index * self.panel_width
+                tile.store(code.pin(target), self.width)
+
+            self.blocking.tiles.each(code, block.first_tile, block.stop_tile, multiply)
+
+    def _finish(self, block: Block, section: Index, index: Index, products: Pointer) -> None:
+        code = self.code
+
+        def with_columns(columns: int) -> None:
+            strip = Strip(section, index * self.width, columns)
+            with code.outlined(), code.loop(block.stop_row, block.first_row) as patch:
+                start = code.pin(products + (patch - block.first_row) * self.width)
+                self.transform.backward(code, self.arguments, patch, strip, start, self.product_step)
+
+        code.chunk(index, self.transform.columns, self.width, with_columns)
