@@ -50,7 +50,8 @@ def serve(control: socket.socket, scratch: Path) -> None:
                 if (pid := os.fork()) == 0:
                     try:
                         signal.set_wakeup_fd(-1)
-                        for end in (control, wakeup, alarm, life, *calls.values()):
+                        ends: list[socket.socket | Connection] = [control, wakeup, alarm, life, *calls.values()]
+                        for end in ends:
                             end.close()
                         _detach(worker)
                         _run(scratch, *descriptors[1:])

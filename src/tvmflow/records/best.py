@@ -23,12 +23,18 @@ class _Contest:
         self.confirmed: dict[Candidate, Record] = {}
         # Trials that no newer trial beats, best first: any of them may be the best since the last confirmation.
         self.trials: list[tuple[Score, float, Record]] = []
+        # The fastest of those that were never compared with the default, such as imported ones.
+        self.unscaled: Record | None = None
 
     def add(self, record: Record) -> None:
         if record.confirmed:
             if self.confirmed.setdefault(record.candidate, record).timestamp < record.timestamp:
                 self.confirmed[record.candidate] = record
-        elif not record.failure:
+        elif record.failure:
+            return
+        elif record.relative is None:
+            self.unscaled = min(self.unscaled or record, record, key=score)
+        else:
             value, time = score(record), record.timestamp
             if not any(s <= value and t >= time for s, t, _ in self.trials):
                 self.trials = [entry for entry in self.trials if entry[0] < value or entry[1] > time]
@@ -40,7 +46,11 @@ class _Contest:
         finalists = [record for record in self.confirmed.values() if not record.failure]
         since = max((record.timestamp for record in finalists), default=-math.inf)
         newer = [r for _, time, r in self.trials if time > since and r.candidate not in self.confirmed]
-        return min(finalists + newer, key=score, default=None)
+        best = min(finalists + newer, key=score, default=None)
+        if not self.unscaled or self.unscaled.candidate in self.confirmed:
+            return best
+        only_default = best and best.relative == 1 and not best.confirmed and self.unscaled.latency < best.latency
+        return self.unscaled if best is None or only_default else best
 
 
 def pick_best(records: Iterable[Record]) -> list[Record]:

@@ -82,8 +82,8 @@ def lookup(
 
 
 def allowed_error(task: Task, rtol: float) -> float:
-    """The job's tolerance is meant for float32; a float16 kernel cannot be asked for more than its type holds."""
-    return max(rtol, 1e-2) if task.output_type.dtype == "float16" else rtol
+    """The job's tolerance, but no less than what summing in another order costs in the output's type."""
+    return max(rtol, 1e-2 if task.output_type.dtype == "float16" else 5e-6)
 
 
 def _obstacle(record: Record, task: Task | None, hardware: Hardware, rtol: float | None) -> str | None:

@@ -12,7 +12,6 @@ from tvm.s_tir import meta_schedule as ms
 
 from tvmflow.errors import InputError
 from tvmflow.hardware import Hardware
-from tvmflow.kernels import TensorType
 from tvmflow.records import Record, Trace, load_task, pick_best, read
 from tvmflow.records.record import STOCK, tvm_version
 from tvmflow.stock.search import workload
@@ -34,7 +33,8 @@ def import_database(folder: Path, hardware: Hardware) -> list[Record]:
         raise InputError(f"{folder} is not a MetaSchedule database: a folder with {WORKLOADS} and {TUNING_RECORDS}")
     imported, skipped = [], Counter[str]()
     try:
-        tasks = [_task(ms.database.Workload.from_json(line).mod) for line in _lines(folder / WORKLOADS)]
+        modules = [ms.database.Workload.from_json(line).mod for line in _lines(folder / WORKLOADS)]
+        tasks = [StockTask.from_prim_func(module["main"]) for module in modules]
         for index, (trace, seconds, target, _) in _lines(folder / TUNING_RECORDS):
             if reason := _obstacle(target or {}, hardware):
                 skipped[reason] += 1
@@ -92,14 +92,6 @@ def _lines(path: Path) -> Iterator[Any]:
             if number < len(lines):
                 raise
             log.warning("%s: skipped line %d, the last one, which is torn", path, number)
-
-
-def _task(module: Any) -> StockTask:
-    function = module["main"]
-    arguments = ms.arg_info.ArgInfo.from_prim_func(function)
-    types = [TensorType(tuple(map(int, argument.shape)), str(argument.dtype)) for argument in arguments]
-    # The database keeps no names, and a task's key has none.
-    return StockTask.of("imported", function.without_attr("global_symbol"), types, 1)
 
 
 def _obstacle(target: dict[str, Any], hardware: Hardware) -> str | None:

@@ -21,7 +21,6 @@ class Assignment(BaseModel):
     options: Options
     store_uri: str
     rtol: float
-    atol: float
     cache_flush: bool
     # Candidates to try. A final tries none: it re-times the best ones side by side.
     trials: int

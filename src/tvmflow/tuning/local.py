@@ -37,8 +37,7 @@ def records_for_compile(
     on_missing: OnMissing = "default",
     options: Options | None = None,
     *,
-    rtol: float = 1e-4,
-    atol: float = 1e-7,
+    rtol: float | None = None,
 ) -> Lookup:
     """The records that a compile applies, after dealing with the tasks that have none."""
     found = records.lookup(tasks, hardware, store, given, rtol)
@@ -53,7 +52,7 @@ def records_for_compile(
         quick = {"tasks": ",".join(map(str, missing)), "ops": (), "trials_per_task": 1 + BATCH}
         quick["trials"] = (1 + BATCH) * len(missing)
         options = (options or Options()).model_copy(update=quick)
-        sampled = search(Scheduler([Workload("model", tasks)], hardware, options, store, rtol=rtol, atol=atol))
+        sampled = search(Scheduler([Workload("model", tasks)], hardware, options, store, rtol=rtol))
         found.records.update({task.key: sampled.records[task.key] for task in missing.values()})
     return found
 

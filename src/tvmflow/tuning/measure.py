@@ -91,7 +91,7 @@ class Bench:
             raise
         except TvmflowError as error:
             return self._failure(candidate, error, built=digest is not None)
-        if checked.deviation > job.atol + allowed_error(self.site.task, job.rtol) * checked.largest_output:
+        if checked.error is None or checked.error > allowed_error(self.site.task, job.rtol):
             message = f"off by {checked.error:.1e} of the largest output" if checked.error else "values differ"
             return self._record(candidate, failure="wrong_result", error=checked.error, message=message)
         self.checked[key] = checked

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 # From each model's latency in seconds, by name, to the number that the search lowers.
 Objective = Callable[[Mapping[str, float]], float]
 State = Literal["waiting", "searching", "done", "skipped", "failed"]
+_USUAL_RTOL = 1e-4
 _FINAL_SECONDS_PER_TASK = 0.4
 _FINAL_SECONDS_AFTER_STOP = 3.0
 # Weights beyond this part of the last-level cache are evicted between two runs of the model.
@@ -63,19 +64,18 @@ class Scheduler:
         store: Store,
         *,
         given: Iterable[Record] = (),
-        rtol: float = 1e-4,
-        atol: float = 1e-7,
+        rtol: float | None = None,
         objective: Objective | None = None,
     ) -> None:
         """Those of the `given` records that apply are copied into the store, where every assignment finds them."""
         self.workloads, self.hardware, self.options, self.store = workloads, hardware, options, store
-        self.rtol, self.atol = rtol, atol
+        self.rtol = _USUAL_RTOL if rtol is None else rtol
         self.objective = objective or (lambda seconds: sum(w.weight * seconds[w.name] for w in workloads))
         self.search_id = uuid.uuid4().hex
         weakref.finalize(self, measure.forget, self.search_id)
         self.tasks = list(dict.fromkeys(task for workload in workloads for task in workload.tasks))
         selected = set(select_tasks(self.tasks, options))
-        found = records.lookup(self.tasks, hardware, store, given, rtol)
+        found = records.lookup(self.tasks, hardware, store, given, self.rtol)
         records.to_store(store, found.given)
         self.mismatch = found.mismatch
         self._brought = {record.task_key for record in found.given}
@@ -287,7 +287,6 @@ class Scheduler:
             options=Options.model_validate(self.options.model_dump(include=set(Options.model_fields))),
             store_uri=self.store.uri,
             rtol=self.rtol,
-            atol=self.atol,
             cache_flush=self._flushes(task),
             trials=trials,
             final=not trials,

@@ -29,6 +29,7 @@ BATCH = 4
 GRACE_SECONDS = 2.0
 GIVE_UP_AFTER_FAILURES = 12
 _SIMILAR_TASKS = 3
+_TIMEOUTS = ("build_timeout", "run_timeout")
 _FINALISTS, _FINALIST_MARGIN = 4, 1.15
 # Smaller gains are within the noise of a timing.
 _LEAST_GAIN = 0.01
@@ -87,7 +88,7 @@ class _Session:
         try:
             if not self._is_over():
                 self.bench.prepare()
-                self._confirm() if self.job.final else self._search()
+                (self._confirm if self.job.final else self._search)()
         except isolation.Cancelled:
             pass
         except StoreError:
@@ -149,10 +150,10 @@ class _Session:
 
     def _deserves_another_try(self, record: Record) -> bool:
         """A failure in another search may be down to its limits or its machine's state, unless the output was wrong."""
-        if record.failure == "wrong_result":
-            tolerated = record.error is not None and record.error <= allowed_error(self.task, self.job.rtol)
-            return tolerated and record.search_id != self.job.search_id
-        return record.search_id != self.job.search_id and not record.confirmed
+        if record.confirmed or record.search_id == self.job.search_id:
+            return False
+        tolerated = record.error is not None and record.error <= allowed_error(self.task, self.job.rtol)
+        return record.failure != "wrong_result" or tolerated
 
     def _similar(self) -> list[History]:
         hardware, histories = self.job.hardware, []
@@ -171,7 +172,9 @@ class _Session:
         entrants, failures = [], []
         for outcome in self.bench.check_all(batch, frozenset(binaries)):
             if isinstance(outcome, Record):
-                failures.append(outcome)
+                # An imported timing was taken on trust until now.
+                trusted = any(r.seconds and not r.relative and r.candidate == outcome.candidate for r in self.known)
+                failures.append(outcome.model_copy(update={"confirmed": trusted and outcome.failure not in _TIMEOUTS}))
             elif outcome.binary_sha256 in binaries:
                 failures.append(self.bench.duplicate(outcome.candidate, outcome.binary_sha256))
             else:
@@ -179,22 +182,23 @@ class _Session:
                 entrants.append(outcome)
         self._keep(failures)
         while entrants:
-            if incumbent := self._incumbent():
-                own, *timed = self.bench.race(*incumbent, entrants)
-                if own.failure:
-                    self._overrule(own)
-                    continue
+            incumbent = self._incumbent()
+            # With no incumbent, the first candidate that works sets the scale. Normally that is the default.
+            own, *timed = self.bench.race(*(incumbent or (entrants.pop(0), 1.0)), entrants)
+            if incumbent and own.failure:
+                self._overrule(own)
             else:
-                timed = self.bench.race(entrants[0], 1.0, entrants[1:])
-            self._keep(timed)
-            entrants = entrants[1:] if timed[:1] and timed[0].failure and not incumbent else []
+                self._keep(timed if incumbent else [own, *timed])
+            if not own.failure:
+                break
         if len(self.known) > 1:
             index_task(self.store, self.task, self.job.hardware)
 
     def _incumbent(self) -> tuple[Checked, float] | None:
-        while (best := next(iter(records.pick_best(self.known)), None)) and best.relative:
+        while winners := records.pick_best(r for r in self.known if r.relative or r.failure):
+            [best] = winners
             if isinstance(outcome := self.bench.check(best.candidate), Checked):
-                return outcome, best.relative
+                return outcome, best.relative or 1.0
             self._overrule(outcome)
         return None
 
@@ -216,7 +220,10 @@ class _Session:
         scales |= {r.candidate: r.relative or 1.0 for r in finalists if r.candidate not in scales}
         entrants = []
         for outcome in self.bench.check_all(list(scales), frozenset()):
-            entrants.append(outcome) if isinstance(outcome, Checked) else self._overrule(outcome)
+            if isinstance(outcome, Checked):
+                entrants.append(outcome)
+            else:
+                self._overrule(outcome)
         if entrants:
             for record in (timed := self.bench.race(entrants[0], scales[entrants[0].candidate], entrants[1:])):
                 if record.failure:
@@ -225,7 +232,7 @@ class _Session:
 
     def _overrule(self, failure: Record) -> None:
         """A candidate that once worked has failed, so its timings no longer count."""
-        if failure.failure in ("build_timeout", "run_timeout"):
+        if failure.failure in _TIMEOUTS:
             # This run's limits are no reason to forget a good candidate for ever.
             raise TvmflowError(f"{failure.candidate}, which worked before, ended in a {failure.failure}")
         self._keep([failure.model_copy(update={"confirmed": True})], trials=False)

@@ -6,13 +6,14 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tvm_ffi
 
-from tvmflow import isolation, kernels
+from tvmflow import isolation, kernels, stock
 from tvmflow.bundle import runtime
 from tvmflow.bundle.threads import use_threads
 from tvmflow.hardware import Hardware
@@ -47,14 +48,10 @@ class Checked:
 
     candidate: Candidate
     binary_sha256: str
-    deviation: float
-    largest_output: float
+    # The largest deviation as a fraction of the largest output; None if the two cannot even be compared.
+    error: float | None
     # Each packed constant: its size and type if any values will do for timing, else its values.
     packed: tuple[tuple[int, str] | Array, ...]
-
-    @property
-    def error(self) -> float | None:
-        return self.deviation / (self.largest_output or 1.0) if math.isfinite(self.deviation) else None
 
 
 def prepare(site: Site, seed: int) -> None:
@@ -74,8 +71,7 @@ def build(site: Site, candidate: Candidate) -> str:
     if isinstance(candidate, Config):
         module = kernels.build(site.task, candidate, site.hardware)
     else:
-        from tvmflow import stock
-
+        assert isinstance(site.task, stock.StockTask)
         module = stock.build(site.task, site.hardware, candidate.json)
     library = site.library(candidate)
     code = library.with_suffix(".o")
@@ -103,7 +99,7 @@ def check(site: Site, candidate: Candidate, digest: str, run_timeout: float) -> 
     with isolation.time_limit(run_timeout):
         run()
     stand_ins = tuple((a.size, a.dtype.name) if a.dtype.kind == "f" and a.size > 4096 else np.array(a) for a in packed)
-    return Checked(candidate, digest, *_deviation(output, expected), stand_ins)
+    return Checked(candidate, digest, _error(output, expected), stand_ins)
 
 
 def race(site: Site, entrants: Sequence[Checked], options: Options, flush: bool, final: bool) -> list[list[float]]:
@@ -178,25 +174,22 @@ def _shared_constants(entrants: Sequence[Checked]) -> list[list[Array]]:
 
 
 def _bind(site: Site, candidate: Candidate, arrays: Sequence[Array]) -> Callable[[], Any]:
-    module = tvm_ffi.load_module(str(site.library(candidate)))
-    kernel, tensors = module["kernel"], [runtime.tensor(array) for array in arrays]
-    # Holding the module keeps its library loaded.
-    return lambda _=module: kernel(*tensors)
+    return partial(tvm_ffi.load_module(str(site.library(candidate)))["kernel"], *map(runtime.tensor, arrays))
 
 
-def _deviation(output: Array, expected: Array) -> tuple[float, float]:
+def _error(output: Array, expected: Array) -> float | None:
     if expected.dtype.kind != "f":
-        return (0.0 if np.array_equal(output, expected) else math.inf), 1.0
+        return 0.0 if np.array_equal(output, expected) else None
     finite = np.isfinite(expected)
     if not np.array_equal(output[~finite], expected[~finite], equal_nan=True):
-        return math.inf, 1.0
+        return None
     deviation = float(np.abs(output[finite] - expected[finite]).max(initial=0))
-    return (math.inf if math.isnan(deviation) else deviation), float(np.abs(expected[finite]).max(initial=0))
+    return deviation / (float(np.abs(expected[finite]).max(initial=0)) or 1) if math.isfinite(deviation) else None
 
 
 def _empty(size: int, dtype: Any) -> Array:
     """Memory of the kind that a loaded bundle uses."""
-    return runtime.long_lived(size * np.dtype(dtype).itemsize).view(dtype)
+    return np.asarray(runtime.long_lived(size * np.dtype(dtype).itemsize).view(dtype))
 
 
 def _aligned(array: Array) -> Array:
