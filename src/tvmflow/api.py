@@ -11,14 +11,18 @@ from typing import Any
 
 import onnx
 
-from tvmflow import bundle, evaluation, frontend, graph, isolation, store
+from tvmflow import bundle, evaluation, frontend, graph, isolation, store, tuning
 from tvmflow import records as record_logs
 from tvmflow.bundle import Manifest, Model
-from tvmflow.errors import InputError, VerificationError
+from tvmflow.bundle.manifest import MANIFEST
+from tvmflow.bundle.program import Program, count_tasks, make_programs
+from tvmflow.errors import InputError, TvmflowError, VerificationError
+from tvmflow.evaluation.diagnosis import diagnose
 from tvmflow.frontend import Imported
 from tvmflow.hardware import Hardware, host
+from tvmflow.job import Job
 from tvmflow.records import Lookup
-from tvmflow.shapes import parse_dims, parse_shapes
+from tvmflow.tuning.options import OnMissing
 
 log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
@@ -37,29 +41,52 @@ def build_verified(
     kernels: graph.Kernels = "auto",
     rtol: float | None = None,
     atol: float | None = None,
+    programs: Sequence[Program] = (),
 ) -> Manifest:
     """Build, and while verification fails replace the least exact kernels and build again.
 
     Raises VerificationError if even exact kernels fail; the folder is then no bundle.
     """
+    isolation.start()
+    programs = programs or make_programs(imported, hardware, kernels)
     bound = None
+
+    def build(imported: Imported, folder: Path, programs: Sequence[Program] = ()) -> Manifest:
+        return bundle.build(
+            imported,
+            hardware,
+            folder,
+            name=name,
+            records=records,
+            search_id=search_id,
+            kernels=kernels,
+            max_inexactness=bound,
+            programs=programs,
+        )
+
     while True:
-        manifest = bundle.build(
-            imported, hardware, folder,
-            name=name, records=records, search_id=search_id, kernels=kernels, max_inexactness=bound,
-        )  # fmt: skip
+        manifest = build(imported, folder, programs)
         verification = evaluation.verify(Model(folder), rtol, atol)
         if verification.passed:
             manifest = manifest.model_copy(update={"verification": verification})
             manifest.write(folder)
             return manifest
-        (folder / bundle.manifest.MANIFEST).unlink()
         problem = evaluation.describe(verification.worst)
         worst = max((kernel.inexactness for kernel in manifest.kernels), default=0.0)
         if worst == 0:
-            raise VerificationError(f"{name} failed verification: {problem}")
+            break
+        (folder / MANIFEST).unlink()
         bound = worst * min(_STEP_BACK, 1 / verification.worst.excess)
         log.warning("%s; building again with more exact kernels", problem)
+
+    failed = Model(folder)
+    (folder / MANIFEST).unlink()
+    try:
+        diagnosis = diagnose(imported.original, failed, build, rtol, atol)
+    except TvmflowError as error:  # not every part of a model can be built alone
+        log.debug("no diagnosis: %s", error)
+        diagnosis = None
+    raise VerificationError(f"{name} failed verification: {problem}" + (f". {diagnosis}" if diagnosis else ""))
 
 
 def compile(
@@ -72,6 +99,7 @@ def compile(
     sample: PathLike | Mapping[str, Any] | None = None,
     threads: int | None = None,
     records: PathLike | Iterable[PathLike] = (),
+    on_missing: OnMissing = "default",
     kernels: graph.Kernels = "auto",
     rtol: float | None = None,
     atol: float | None = None,
@@ -82,28 +110,40 @@ def compile(
 
     The bundle is written to `out`, or else to a temporary folder that lasts as long as the model.
     """
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}")
-    try:
-        parsed_shapes, parsed_dims = parse_shapes(shapes or {}), parse_dims(dims or {})
-    except ValueError as error:
-        raise InputError(str(error)) from error
+    if not isinstance(model, onnx.ModelProto | str | os.PathLike):
+        raise InputError(f"the model must be a path, a URI or an onnx.ModelProto, not {type(model).__name__}")
+    source = model if isinstance(model, onnx.ModelProto) else os.fspath(model)
+    fields = {"model": source if isinstance(source, str) else source.graph.name or "model", "name": name}
+    options: dict[str, object] = {"shape": shapes, "dim": dims, "input_name": input_names, "output_name": output_names}
+    options |= {"threads": threads, "on_missing": on_missing, "kernels": kernels, "rtol": rtol, "atol": atol}
+    job = Job.parse(fields | options, "tvmflow.compile")
     isolation.start()
     imported = frontend.import_model(
-        model if isinstance(model, onnx.ModelProto) else os.fspath(model),
-        shapes=parsed_shapes,
-        dims=parsed_dims,
-        input_names=input_names,
-        output_names=output_names,
+        source,
+        shapes=job.shape,
+        dims=job.dim,
+        input_names=job.input_name,
+        output_names=job.output_name,
         sample=sample if sample is None or isinstance(sample, Mapping) else Path(sample),
     )
-    hardware = host(threads)
-    name = name or (model.graph.name or "model" if isinstance(model, onnx.ModelProto) else Path(model).stem)
-    tasks = bundle.extract_tasks(imported, hardware, kernels)
-    found = record_logs.lookup(tasks, hardware, store.open_store(), record_logs.read(records), rtol)
+    hardware = host(job.threads)
+    programs = make_programs(imported, hardware, job.kernels)
+    found = tuning.records_for_compile(
+        count_tasks(programs), hardware, store.open_store(), record_logs.read(records), job.on_missing, rtol=job.rtol
+    )
     folder = Path(tempfile.mkdtemp(prefix="tvmflow-") if out is None else out)
     try:
-        build_verified(imported, hardware, folder, name=name, records=found, kernels=kernels, rtol=rtol, atol=atol)
+        build_verified(
+            imported,
+            hardware,
+            folder,
+            name=job.label,
+            records=found,
+            kernels=job.kernels,
+            rtol=job.rtol,
+            atol=job.atol,
+            programs=programs,
+        )
         compiled = Model(folder)
     except BaseException:
         if out is None:

@@ -12,7 +12,7 @@ from tvmflow.bundle.choices import choose
 from tvmflow.bundle.layout import Layout, lay_out
 from tvmflow.bundle.manifest import Call, Manifest, Port, Schedule
 from tvmflow.bundle.memory import WeightsWriter
-from tvmflow.bundle.program import make_program
+from tvmflow.bundle.program import Program, count_tasks, make_programs
 from tvmflow.errors import InputError
 from tvmflow.frontend import Imported
 from tvmflow.frontend.weights import WEIGHTS_FILE, save_models
@@ -33,13 +33,16 @@ def build(
     search_id: str | None = None,
     kernels: graph.Kernels = "auto",
     max_inexactness: float | None = None,
+    programs: Sequence[Program] = (),
 ) -> Manifest:
-    """Write an unverified bundle. A kernel counts as tuned if its record is from the search `search_id`."""
+    """Write an unverified bundle. A kernel counts as tuned if its record is from the search `search_id`.
+
+    A caller that already has `make_programs`' result passes it as `programs`, since planning takes a while.
+    """
     isolation.start()
-    programs = [make_program(bucket.model, hardware, kernels) for bucket in imported.buckets]
-    tasks = dict.fromkeys(task for program in programs for task in program.task_weights())
+    programs = programs or make_programs(imported, hardware, kernels)
     functions = {f.symbol: f for p in programs for f in p.instructions if isinstance(f, StockFunction)}.values()
-    wanted = [choose(task, hardware, records, max_inexactness) for task in tasks]
+    wanted = [choose(task, hardware, records, max_inexactness) for task in count_tasks(programs)]
     compiled = library.compile_kernels(wanted, hardware, max_inexactness)
     choices = {choice.task: choice for choice, _ in compiled}
 

@@ -30,9 +30,6 @@ class Program:
             name = self.views[name]
         return name
 
-    def task_weights(self) -> Counter[Task]:
-        return Counter(step.task for step in self.instructions if not isinstance(step, StockFunction))
-
 
 def tensors_of(step: Instruction) -> tuple[list[tuple[str, TensorType]], list[tuple[str, TensorType]]]:
     """What a call reads and writes, typed as the callee wants it."""
@@ -44,7 +41,7 @@ def tensors_of(step: Instruction) -> tuple[list[tuple[str, TensorType]], list[tu
     return tensors[: len(step.inputs)], tensors[len(step.inputs) :]
 
 
-def make_program(model: onnx.ModelProto, hardware: Hardware, kernels: graph.Kernels) -> Program:
+def _make_program(model: onnx.ModelProto, hardware: Hardware, kernels: graph.Kernels) -> Program:
     plan = graph.make_plan(model, kernels)
     program = Program(_types(model.graph.input), _types(model.graph.output))
     for step in plan.steps:
@@ -57,16 +54,28 @@ def make_program(model: onnx.ModelProto, hardware: Hardware, kernels: graph.Kern
             program.instructions += lowered.calls
             program.constants |= lowered.constants
             program.views |= lowered.views
+    # A plan may name an initializer wherever it names a tensor.
+    read = {name for step in program.instructions for name in step.inputs} | program.outputs.keys()
+    owners = set(map(program.owner, read))
     for tensor in model.graph.initializer:
-        if tensor.name in program.outputs and tensor.name not in program.views:
+        if tensor.name in owners:
             program.constants[tensor.name] = onnx.numpy_helper.to_array(tensor)
     return program
 
 
+def make_programs(imported: Imported, hardware: Hardware, kernels: graph.Kernels) -> list[Program]:
+    """One for each bucket."""
+    return [_make_program(bucket.model, hardware, kernels) for bucket in imported.buckets]
+
+
+def count_tasks(programs: Iterable[Program]) -> Counter[Task]:
+    steps = (step for program in programs for step in program.instructions)
+    return Counter(step.task for step in steps if not isinstance(step, StockFunction))
+
+
 def extract_tasks(imported: Imported, hardware: Hardware, kernels: graph.Kernels = "auto") -> Counter[Task]:
     """The distinct tasks of all buckets in order of first use, and how often each runs."""
-    programs = (make_program(bucket.model, hardware, kernels) for bucket in imported.buckets)
-    return sum((program.task_weights() for program in programs), Counter())
+    return count_tasks(make_programs(imported, hardware, kernels))
 
 
 def _types(values: Iterable[onnx.ValueInfoProto]) -> dict[str, TensorType]:

@@ -1,0 +1,148 @@
+"""Explains a failed verification: the first node that diverges, why, and a small model that shows it."""
+
+import hashlib
+import tempfile
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from tvmflow import bundle, frontend
+from tvmflow.bundle import Model, Verification
+from tvmflow.evaluation.verification import compare, verify
+from tvmflow.frontend import Imported
+from tvmflow.frontend.cut import cut, needed_nodes, reads, real_inputs
+from tvmflow.frontend.reference import Tensors, reference_outputs
+from tvmflow.frontend.weights import model_digest, save_models
+from tvmflow.settings import Settings
+
+Cause = Literal["import", "kernel", "rounding"]
+Build = Callable[[Imported, Path], object]
+# An error within this many times the reference's own spread is taken for rounding.
+_SPREADS = 8
+_EXPLANATIONS = {
+    "import": "an unoptimised build is wrong too, so the import is at fault",
+    "kernel": "an unoptimised build is right, so a kernel is at fault",
+    "rounding": "the reference moves about as much when its inputs and weights change in the last bit, "
+    "so this is rounding and the tolerance is too tight",
+}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    node: str
+    cause: Cause
+    # Holds model.onnx and sample.npz.
+    folder: Path
+
+    def __str__(self) -> str:
+        repeat = f"tvmflow compile {self.folder}/model.onnx --sample {self.folder}/sample.npz"
+        return f"It first diverges at {self.node}: {_EXPLANATIONS[self.cause]}. To reproduce: {repeat}"
+
+
+def diagnose(
+    original: onnx.ModelProto, failed: Model, build: Build, rtol: float | None, atol: float | None
+) -> Diagnosis | None:
+    """Builds parts of the model as `failed` was built. Tapping every tensor at once would undo the fusion at fault."""
+    hardware = failed.manifest.hardware
+
+    def check(model: onnx.ModelProto, sample: Tensors, build: Build = build) -> Verification:
+        with tempfile.TemporaryDirectory(prefix="tvmflow-") as folder:
+            build(frontend.import_model(model, sample=_inputs_of(model, sample)), Path(folder))
+            return verify(Model(Path(folder)), rtol, atol)
+
+    sample = next(
+        (s.inputs for s in failed.samples() if not _passes(failed.run(s.inputs), s.expected, rtol, atol)), None
+    )
+    nodes = _variable_nodes(original)
+    if not sample or not nodes:
+        return None
+
+    def prefix(last: int) -> onnx.ModelProto:
+        """The nodes up to `last`, with all that later nodes need of them as outputs."""
+        needed = {n for node in nodes[last + 1 :] for n in reads(node)} | {v.name for v in original.graph.output}
+        return cut(original, [], [name for node in nodes[: last + 1] for name in node.output if name in needed])
+
+    last = bisect_left(range(len(nodes) - 1), True, key=lambda last: not check(prefix(last), sample).passed)
+    model = prefix(last)
+    verification = check(model, sample)
+    if verification.passed:
+        return None
+
+    # The shortest run of nodes ending there that fails on the reference's own intermediate values.
+    for first in (last + 1 - 2**power for power in range(last.bit_length())):
+        earlier = {name for node in nodes[:first] for name in node.output}
+        outputs = [name for name in nodes[last].output if name in {value.name for value in model.graph.output}]
+        needed = needed_nodes(original.graph, outputs, earlier)
+        inputs = list(dict.fromkeys(name for node in needed for name in reads(node) if name in earlier))
+        values = sample | (_reference(cut(original, [], inputs), sample) if inputs else {})
+        part = cut(original, inputs, outputs)
+        if not (attempt := check(part, values)).passed:
+            model, sample, verification = part, values, attempt
+            break
+
+    def unoptimised(imported: Imported, folder: Path) -> None:
+        bundle.build(imported, hardware, folder, name="unoptimised", kernels="stock")
+
+    worst = verification.worst
+    cause: Cause = "rounding"
+    if np.isinf(worst.error) or worst.error > _SPREADS * _spread(model, sample, worst.name):
+        cause = "kernel" if check(model, sample, unoptimised).passed else "import"
+    node = nodes[last]
+    return Diagnosis(f"the {node.op_type} node {node.name or node.output[0]!r}", cause, _save(model, sample))
+
+
+def _variable_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """In order, the nodes that depend on an input."""
+    variable, nodes = {value.name for value in real_inputs(model.graph)}, []
+    for node in needed_nodes(model.graph, [value.name for value in model.graph.output]):
+        if variable.intersection(reads(node)):
+            variable.update(node.output)
+            nodes.append(node)
+    return nodes
+
+
+def _passes(outputs: Tensors, expected: Tensors, rtol: float | None, atol: float | None) -> bool:
+    return all(compare(outputs[name], array, rtol, atol, name=name).passed for name, array in expected.items())
+
+
+def _inputs_of(model: onnx.ModelProto, values: Tensors) -> Tensors:
+    return {value.name: values[value.name] for value in real_inputs(model.graph)}
+
+
+def _reference(model: onnx.ModelProto, values: Tensors) -> Tensors:
+    return reference_outputs(model, [_inputs_of(model, values)])[0][0]
+
+
+def _spread(model: onnx.ModelProto, sample: Tensors, output: str) -> float:
+    """How far the reference's output moves when every float input and weight moves to a neighbouring value."""
+    random = np.random.default_rng(0)
+
+    def nudge(array: Any) -> Any:
+        if array.dtype.kind != "f":
+            return array
+        moved = np.nextafter(array, random.choice(np.array([-np.inf, np.inf], array.dtype), array.shape))
+        # Whole numbers are often sizes, scales or masks, and were not rounded in the first place.
+        return np.where(array == np.round(array), array, moved)
+
+    nudged = onnx.ModelProto()
+    nudged.CopyFrom(model)
+    for tensor in nudged.graph.initializer:
+        tensor.CopyFrom(numpy_helper.from_array(nudge(numpy_helper.to_array(tensor)), tensor.name))
+    moved = _reference(nudged, {name: nudge(array) for name, array in sample.items()})[output]
+    spread = compare(moved, _reference(model, sample)[output], 0, 0, name=output).error
+    return spread if np.isfinite(spread) else 0.0
+
+
+def _save(model: onnx.ModelProto, values: Tensors) -> Path:
+    sample: dict[str, Any] = _inputs_of(model, values)
+    digest = hashlib.sha256(b"".join([model_digest(model).encode(), *(array.tobytes() for array in sample.values())]))
+    folder = Settings().folder(f"failures/{digest.hexdigest()[:16]}")
+    save_models({"model.onnx": model}, folder)
+    np.savez(folder / "sample.npz", **sample)
+    return folder
