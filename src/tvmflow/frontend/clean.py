@@ -64,7 +64,8 @@ class _Cleaner(Graph):
         }
         self._depth = 0
         opsets = _opsets(model.opset_import)
-        if not OLDEST_OPSET <= opsets.get("", OPSET) <= (newest := onnx.defs.onnx_opset_version()):
+        newest = onnx.defs.onnx_opset_version()
+        if not OLDEST_OPSET <= opsets.get("", OPSET) <= newest:
             raise UnsupportedError(f"The model has opset {opsets['']}; tvmflow reads {OLDEST_OPSET} to {newest}")
         if not model.graph.output:
             raise InputError("The model has no outputs")
@@ -232,9 +233,9 @@ class _Cleaner(Graph):
             if not isinstance(result, Value) or result.dtype != np.float32:
                 continue
             if schema:
-                kind = schema.outputs[min(index, len(schema.outputs) - 1)].type_str
-                alike = [v for v, formal in zip(inputs, schema.inputs, strict=False) if v and formal.type_str == kind]
-                if not any(value.dtype == np.float16 for value in alike) and (alike or index):
+                output = schema.outputs[min(index, len(schema.outputs) - 1)]
+                alike = [v for v, f in zip(inputs, schema.inputs, strict=False) if v and f.type_str == output.type_str]
+                if "tensor(float16)" not in output.types or any(value.dtype != np.float16 for value in alike):
                     continue
             results[index] = result.cast(np.float16)
             results[index].wide = result
@@ -243,8 +244,6 @@ class _Cleaner(Graph):
     def _call(self, rule: Rule, inputs: Sequence[Any], attributes: Mapping[str, Any], outputs: int) -> list[Any]:
         """A rule's keyword parameters are the attributes that it honours."""
         signature = _signature(rule)
-        for name in sorted(attributes.keys() - signature.parameters.keys()):
-            raise UnsupportedError(f"the attribute {name}={attributes[name]!r} is not supported")
         given = list(inputs)
         while given and given[-1] is None:
             given.pop()
@@ -252,7 +251,9 @@ class _Cleaner(Graph):
         try:
             signature.bind(self, *given, **keywords)
         except TypeError as error:
-            raise UnsupportedError(f"its inputs or attributes are not supported: {error}") from error
+            if unknown := sorted(attributes.keys() - signature.parameters.keys()):
+                raise UnsupportedError(f"the attribute {unknown[0]} is not supported") from error
+            raise UnsupportedError(f"these inputs and attributes are not supported ({error})") from error
         result = rule(self, *given, **keywords)
         return list(result) if isinstance(result, tuple) else [result]
 

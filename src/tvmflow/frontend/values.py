@@ -71,6 +71,10 @@ class Value:
     def type(self) -> onnx.TypeProto:
         return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(self.dtype), self.shape)
 
+    def input_of(self, op: str, index: int = 0) -> Value | None:
+        """An input of the node that makes this value, if that node is an `op`."""
+        return self.producer.inputs[index] if self.producer and self.producer.op == op else None
+
     def cast(self, dtype: DTypeLike) -> Value:
         return self.graph.op("Cast", self, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
@@ -79,6 +83,9 @@ class Value:
 
     def transpose(self, *order: int) -> Value:
         return self.graph.op("Transpose", self, perm=list(order))
+
+    def swap_last_axes(self) -> Value:
+        return self.transpose(*range(self.rank - 2), self.rank - 1, self.rank - 2) if self.rank > 1 else self
 
     def slice(self, axis: int, start: int, stop: int, step: int = 1) -> Value:
         return self.graph.op("Slice", self, [start], [stop], [axis], [step])
@@ -157,11 +164,11 @@ class Graph:
                 raise UnsupportedError(f"the dtype {value.dtype} is not supported")
         if not any(value.size for value in results):
             return [self.constant(np.empty(value.shape, value.dtype)) for value in results]
-        if any(value and not value.size for value in inputs):
+        if op != "Reshape" and any(value and not value.size for value in inputs):
             raise UnsupportedError("an empty tensor is not supported here")
         if len(self.nodes) >= MAX_NODES:
             raise InputError(f"The graph has more than {MAX_NODES} nodes, with its loops unrolled")
-        self.nodes.append(Node(op, list(inputs), dict(attributes), results, self.origin))
+        self.nodes.append(Node(op, list(inputs), dict(attributes), list(results), self.origin))
         for value in results:
             value.producer = self.nodes[-1]
         return results

@@ -1,7 +1,33 @@
 """What becomes of each operator in a cleaned model: it is kept, or a rule rewrites it."""
 
-from tvmflow.frontend.rules import arithmetic, movement, windows
+from tvmflow.frontend.rules import (
+    arithmetic,
+    control,
+    microsoft,
+    movement,
+    quantised,
+    recurrent,
+    sampling,
+    selection,
+    signal,
+    windows,
+)
 from tvmflow.frontend.rules.legacy import upgrade
 from tvmflow.frontend.rules.registry import KEPT, RULES, Rule
 
-__all__ = ["KEPT", "RULES", "Rule", "arithmetic", "movement", "upgrade", "windows"]
+__all__ = [
+    "KEPT",
+    "RULES",
+    "Rule",
+    "arithmetic",
+    "control",
+    "microsoft",
+    "movement",
+    "quantised",
+    "recurrent",
+    "sampling",
+    "selection",
+    "signal",
+    "upgrade",
+    "windows",
+]

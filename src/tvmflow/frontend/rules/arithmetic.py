@@ -95,3 +95,131 @@ def batch_normalization(
     seen = [value.reshape(-1) for value in moments(g, x, [0, *range(2, x.rank)])]
     running = (old * momentum + new * (1 - momentum) for old, new in zip((mean, variance), seen, strict=True))
     return g.op("BatchNormalization", x, scale, bias, *seen, epsilon=epsilon), *running
+
+
+@rule("GroupNormalization")
+def group_normalization(
+    g: Graph, x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
+) -> Value:
+    require(stash_type == 1, f"stash_type={stash_type}")
+    groups = x.reshape(x.shape[0], num_groups, -1)
+    y = g.op("LayerNormalization", groups, np.ones(groups.shape[-1], x.dtype), epsilon=epsilon).reshape(*x.shape)
+    return y * scale.along(1, x.rank) + bias.along(1, x.rank)
+
+
+@rule("LpNormalization")
+def lp_normalization(g: Graph, x: Value, *, axis: int = -1, p: int = 2) -> Value:
+    require(p in (1, 2), f"p={p}")
+    norm = g.op(f"ReduceL{p}", x, [axis])
+    return x / g.op("Where", g.op("Equal", norm, 0), 1, norm)
+
+
+@rule("LRN")
+def local_response_normalization(
+    g: Graph, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Value:
+    squares = (x * x).reshape(x.shape[0], 1, x.shape[1], -1)
+    pads = [(size - 1) // 2, 0, size // 2, 0]
+    mean = g.op("AveragePool", squares, kernel_shape=[size, 1], pads=pads, count_include_pad=1).reshape(*x.shape)
+    return x / g.op("Pow", mean * alpha + bias, beta)
+
+
+@rule("CumSum", "CumProd")
+def cumulative(op: str, g: Graph, x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
+    """In log2(length) whole-tensor steps, which vectorise where a running total would not."""
+    along = axis_of(axis.ints[0], x.rank)
+    length, (combine, neutral) = x.shape[along], ("Add", 0) if op == "CumSum" else ("Mul", 1)
+
+    def shifted(value: Value, distance: int) -> Value:
+        pads = [-distance, distance] if reverse else [distance, -distance]
+        return g.op("Pad", value, pads, g.constant(neutral, x.dtype), [along])
+
+    x = shifted(x, 1) if exclusive and length else x
+    for step in range(max(length - 1, 0).bit_length()):
+        x = g.op(combine, x, shifted(x, 1 << step))
+    return x
+
+
+@rule("Gemm")
+def gemm(
+    g: Graph,
+    a: Value,
+    b: Value,
+    c: Value | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Value:
+    if a.rank == b.rank == 2 and a.dtype.kind == "f" and a.size:
+        return g.keep("Gemm", a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    require(a.dtype.kind == "f" or (alpha.is_integer() and beta.is_integer()), "a fractional factor on integers")
+    y = (a.swap_last_axes() if transA else a) @ (b.swap_last_axes() if transB else b) * alpha
+    return y + c * beta if c else y
+
+
+@rule("BitShift")
+def bit_shift(g: Graph, x: Value, y: Value, *, direction: str) -> Value:
+    unsigned = np.dtype(f"u{x.dtype.itemsize}")
+
+    def shifted(value: Value) -> Value:
+        return g.keep("BitShift", value.cast(unsigned), y.cast(unsigned), direction=direction).cast(x.dtype)
+
+    if x.dtype == unsigned or direction == "LEFT":
+        return shifted(x)
+    return g.op("Where", g.op("Less", x, 0), g.op("BitwiseNot", shifted(g.op("BitwiseNot", x))), shifted(x))
+
+
+@rule("LogSoftmax")
+def log_softmax(g: Graph, x: Value, *, axis: int = -1) -> Value:
+    below = x - g.op("ReduceMax", x, [axis])
+    return below - g.op("Log", g.op("ReduceSum", g.op("Exp", below), [axis]))
+
+
+@rule("Log")
+def log(g: Graph, x: Value) -> Value:
+    """In log(sum(exp(y - max(y)))) the maximum's term is exactly 1, and would swamp the small ones."""
+    terms = x.input_of("ReduceSum")
+    below = terms and terms.input_of("Exp")
+    peak = below and below.input_of("Sub", 1)
+    if not (x.producer and terms and below and peak and peak.input_of("ReduceMax") is below.input_of("Sub")):
+        return g.keep("Log", x)
+    summed = x.producer
+    if peak.size != x.size:
+        return g.keep("Log", x)
+    is_peak = g.op("Equal", below, 0)
+    rest, peaks = (
+        g.op("ReduceSum", part, summed.inputs[1], **summed.attributes)
+        for part in (g.op("Where", is_peak, 0, terms), is_peak.cast(x.dtype))
+    )
+    return log1p(g, rest + (peaks - 1))
+
+
+@rule("Log1p")
+def log1p(g: Graph, x: Value) -> Value:
+    return _near_zero(g, x, [1, -1 / 2, 1 / 3, -1 / 4], g.op("Log", x.cast(np.float64) + 1))
+
+
+@rule("Expm1")
+def expm1(g: Graph, x: Value) -> Value:
+    return _near_zero(g, x, [1, 1 / 2, 1 / 6, 1 / 24], g.op("Exp", x.cast(np.float64)) - 1)
+
+
+def _near_zero(g: Graph, x: Value, series: list[float], elsewhere: Value) -> Value:
+    """A power series takes over where adding or subtracting 1 would cancel."""
+    total = reduce(lambda inner, term: (inner + term) * x, series[-2::-1], x * series[-1])
+    return g.op("Where", g.op("Less", g.op("Abs", x), 1e-3), total, elsewhere.cast(x.dtype))
+
+
+@rule("Det")
+def determinant(g: Graph, x: Value) -> Value:
+    """By Bird's algorithm, which needs neither pivots nor division."""
+    size = x.shape[-1]
+    require(size <= 8, "a matrix larger than 8x8")
+    matrix = product = x.cast(np.float64)
+    eye = g.constant(np.eye(size))
+    for _ in range(size - 1):
+        later = g.op("CumSum", g.op("ReduceSum", product * eye, [-1]), [-2], exclusive=1, reverse=1)
+        product = (g.op("Trilu", product, g.constant(1, np.int64)) - later * eye) @ matrix
+    return (product.slice(-1, 0, 1).slice(-2, 0, 1) * (-1) ** (size - 1)).reshape(*x.shape[:-2]).cast(x.dtype)

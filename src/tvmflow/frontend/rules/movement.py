@@ -106,8 +106,7 @@ def _reshaped(g: Graph, x: Value, sizes: Sequence[int]) -> Value:
         raise ValueError(f"a tensor of shape {list(x.shape)} cannot become {list(sizes)}; are the input shapes right?")
     if x.is_constant:
         return x if tuple(sizes) == x.shape else g.constant(x.array.reshape(sizes))
-    if x.producer and x.producer.op == "Reshape":
-        x = x.producer.inputs[0] or x
+    x = x.input_of("Reshape") or x
     return x if tuple(sizes) == x.shape else g.keep("Reshape", x, list(sizes))
 
 
@@ -211,6 +210,10 @@ def pad(
             x = g.op("Gather", x, sources, axis=axis)
     if mode != "constant" or widths.max(initial=0) <= 0:
         return x
+    if not x.size:
+        return expand(
+            g, value.reshape() if value else g.constant(0, x.dtype), g.constant(x.shape + widths.clip(0).sum(0))
+        )
     return g.keep("Pad", x, widths.clip(0).ravel(), value.reshape() if value and value.size else None)
 
 
@@ -218,3 +221,36 @@ def pad(
 def trilu(g: Graph, x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
     diagonals = g.constant(np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None])
     return g.op("Where", g.op("GreaterOrEqual" if upper else "LessOrEqual", diagonals, k or 0), x, 0)
+
+
+@rule("DepthToSpace")
+def depth_to_space(g: Graph, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    require(mode in ("DCR", "CRD"), f"the mode {mode!r}")
+    (n, _, height, width), b = x.shape, blocksize
+    if mode == "DCR":
+        blocks = x.reshape(n, b, b, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
+    else:
+        blocks = x.reshape(n, -1, b, b, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return blocks.reshape(n, -1, height * b, width * b)
+
+
+@rule("SpaceToDepth")
+def space_to_depth(g: Graph, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    require(mode in ("DCR", "CRD"), f"the mode {mode!r}")
+    (n, channels, height, width), b = x.shape, blocksize
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    blocks = x.reshape(n, channels, height // b, b, width // b, b).transpose(*order)
+    return blocks.reshape(n, -1, height // b, width // b)
+
+
+def stack(g: Graph, parts: Sequence[Value], axis: int = 0) -> Value:
+    return g.op("Concat", *(g.op("Unsqueeze", part, [axis]) for part in parts), axis=axis)
+
+
+def unstack(x: Value, axis: int = 0) -> list[Value]:
+    return [x.graph.op("Squeeze", x.slice(axis, index, index + 1), [axis]) for index in range(x.shape[axis])]
+
+
+def positions(x: Value, axis: int) -> Value:
+    """0, 1, 2... shaped to broadcast along an axis of x."""
+    return x.graph.constant(np.arange(x.shape[axis])).along(axis, x.rank)

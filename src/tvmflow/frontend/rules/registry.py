@@ -15,29 +15,23 @@ RULES: dict[str, Rule] = {}
 
 _WITHOUT_ATTRIBUTES = """
     Abs Acos Acosh Add And Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Ceil Clip Cos Cosh Div Equal
-    Erf Exp Floor GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual HardSwish IsNaN Less LessOrEqual Log MatMul
+    Erf Exp Floor GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual HardSwish IsNaN Less LessOrEqual MatMul
     Mish Mul Neg Not Or Pow PRelu Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh Where Xor
 """
 # Each with the attributes that its converter honours. Any other must have its default value.
 KEPT: dict[str, tuple[str, ...]] = dict.fromkeys(_WITHOUT_ATTRIBUTES.split(), ()) | {
     "ArgMax": ("axis", "keepdims", "select_last_index"),
     "ArgMin": ("axis", "keepdims", "select_last_index"),
-    "BitShift": ("direction",),
     "Einsum": ("equation",),
     "Elu": ("alpha",),
     "GatherElements": ("axis",),
-    "GatherND": ("batch_dims",),
     "Gelu": ("approximate",),
-    "Gemm": ("alpha", "beta", "transA", "transB"),
     "HardSigmoid": ("alpha", "beta"),
     "InstanceNormalization": ("epsilon",),
     "IsInf": ("detect_negative", "detect_positive"),
     "LeakyRelu": ("alpha",),
-    "LogSoftmax": ("axis",),
     "Mod": ("fmod",),
     "RMSNormalization": ("axis", "epsilon"),
-    "ScatterElements": ("axis", "reduction"),
-    "ScatterND": ("reduction",),
     "Selu": ("alpha", "gamma"),
     "Softmax": ("axis",),
 }

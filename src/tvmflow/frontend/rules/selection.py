@@ -1,0 +1,76 @@
+"""Rules for operators that choose or place elements by index."""
+
+import numpy as np
+
+from tvmflow.frontend.rules.movement import axis_of, positions
+from tvmflow.frontend.rules.registry import require, rule
+from tvmflow.frontend.values import Graph, Value
+
+
+@rule("Hardmax")
+def hardmax(g: Graph, x: Value, *, axis: int = -1) -> Value:
+    return g.op("Equal", g.op("ArgMax", x, axis=axis), positions(x, axis)).cast(x.dtype)
+
+
+@rule("OneHot")
+def one_hot(g: Graph, indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
+    (count,) = depth.ints
+    chosen = g.op("Unsqueeze", indices.cast(np.int64), [axis])
+    classes = g.constant(np.arange(count)).along(axis, chosen.rank)
+    hot = g.op("Or", g.op("Equal", chosen, classes), g.op("Equal", chosen, classes - count))
+    return g.op("Where", hot, values[1], values[0])
+
+
+@rule("TopK")
+def top_k(g: Graph, x: Value, k: Value, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Value, ...]:
+    """Always sorted, which is one of the orders that sorted=0 allows."""
+    attributes = {"axis": axis_of(axis, x.rank), "largest": largest}
+    return tuple(g.emit("TopK", [x, g.constant(k.ints, np.int64)], attributes, 2))
+
+
+@rule("Compress")
+def compress(g: Graph, x: Value, condition: Value, *, axis: int | None = None) -> Value:
+    return g.op("Gather", x.reshape(-1) if axis is None else x, np.flatnonzero(condition.array), axis=axis or 0)
+
+
+@rule("NonZero")
+def non_zero(g: Graph, x: Value) -> Value:
+    return g.constant(np.argwhere(x.array).T, np.int64)
+
+
+@rule("ReverseSequence")
+def reverse_sequence(g: Graph, x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
+    time, ends = positions(x, time_axis), lengths.cast(np.int64).along(batch_axis, x.rank)
+    sources = g.op("Where", g.op("Less", time, ends), ends - time - 1, time)
+    return g.op("GatherElements", x, g.op("Expand", sources, list(x.shape)), axis=time_axis)
+
+
+@rule("GatherND")
+def gather_nd(g: Graph, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    return g.keep("GatherND", x, indices.cast(np.int64), batch_dims=batch_dims)
+
+
+@rule("ScatterElements", "ScatterND")
+def scatter(
+    op: str, g: Graph, x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
+) -> Value:
+    require(reduction in ("none", "add", "mul", "min", "max", "mean"), f"reduction={reduction!r}")
+    if not updates.size:
+        return x
+    if reduction == "mean":
+        ones = (g.constant(np.ones(value.shape, x.dtype)) for value in (x, updates))
+        total, count = (scatter(op, g, a, indices, b, axis=axis, reduction="add") for a, b in ((x, updates), ones))
+        return total / count
+    along = {"axis": axis} if op == "ScatterElements" else {}
+    return g.keep(op, x, indices.cast(np.int64), updates, reduction=reduction, **along)
+
+
+@rule("TensorScatter")
+def tensor_scatter(
+    g: Graph, cache: Value, update: Value, starts: Value | None = None, *, axis: int = -2, mode: str = "linear"
+) -> Value:
+    require(mode in ("linear", "circular"), f"the mode {mode!r}")
+    places = positions(update, axis) + (starts.along(0, update.rank) if starts else 0)
+    if mode == "circular":
+        places = g.op("Mod", places, cache.shape[axis])
+    return g.op("ScatterElements", cache, g.op("Expand", places, list(update.shape)), update, axis=axis)
