@@ -4,23 +4,57 @@ from typing import Literal
 
 import onnx
 
+from tvmflow.graph import attention, chains, channels, computing, linear, moving, norms, windows
+from tvmflow.graph.builder import PlanBuilder
+from tvmflow.graph.fusion import Group, make_groups
+from tvmflow.graph.ir import Graph
 from tvmflow.graph.plan import KernelStep, Plan, Step, StockStep, ViewStep
-from tvmflow.kernels import TensorType
-
-Kernels = Literal["auto", "compact", "stock"]
 
 __all__ = ["KernelStep", "Kernels", "Plan", "Step", "StockStep", "ViewStep", "make_plan"]
 
+Kernels = Literal["auto", "compact", "stock"]
+
+_REWRITES = (
+    linear.expand_batch_norms,
+    linear.find_convolutions,
+    norms.find_norms,
+    attention.find_attention,
+    linear.find_dense_layers,
+    linear.fold_constants,
+    windows.find_pools,
+    channels.find_shuffles,
+    channels.fold_shuffles,
+    channels.lift_activations,
+)
+
 
 def make_plan(model: onnx.ModelProto, kernels: Kernels = "auto") -> Plan:
-    """Plan a model with static shapes. Without `families`, all of it goes through stock lowering."""
-    graph = model.graph
-    types = {
-        v.name: TensorType(
-            tuple(d.dim_value for d in v.type.tensor_type.shape.dim),
-            onnx.helper.tensor_dtype_to_np_dtype(v.type.tensor_type.elem_type).name,
-        )
-        for v in (*graph.input, *graph.output)
-    }
-    inputs, outputs = (tuple(v.name for v in values) for values in (graph.input, graph.output))
-    return Plan(inputs, outputs, (StockStep("model", model),), types)
+    """Plan a model that the frontend has cleaned."""
+    graph = Graph(model)
+    # A branch may read any tensor by name, which rewrites cannot see.
+    has_branches = any(a.HasField("g") or a.graphs for node in model.graph.node for a in node.attribute)
+    if kernels == "stock" or has_branches:
+        types = {name: graph.types[name] for name in (*graph.inputs, *graph.outputs)}
+        return Plan(graph.inputs, graph.outputs, (StockStep("model", model),), types)
+    for rewrite in _REWRITES:
+        rewrite(graph)
+    plan = PlanBuilder(graph)
+    for group in make_groups(graph):
+        _lower(plan, group, compact=kernels == "compact")
+    return plan.finish()
+
+
+def _lower(plan: PlanBuilder, group: Group, compact: bool) -> None:
+    node = group.anchor
+    if node.op in ("conv", "dense"):
+        computing.lower_linear(plan, group, compact)
+    elif node.op in ("pool", "resize"):
+        computing.lower_window(plan, group)
+    elif node.op == "normalize":
+        computing.lower_norm(plan, group)
+    elif chains.is_elementwise(plan.graph, node):
+        computing.lower_chain(plan, group)
+    elif not any(
+        lower(plan, node) for lower in (computing.lower_product, computing.lower_reduction, moving.lower_movement)
+    ):
+        plan.leave_to_stock(node)

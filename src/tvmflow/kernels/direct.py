@@ -66,8 +66,12 @@ class Direct(Family[Conv]):
         padded = tir.round_up(shape.columns, hardware.lanes)
         packed = np.zeros((shape.sections, depth * padded), np.float32)
         for section, first in itertools.product(range(shape.sections), range(0, shape.columns, width)):
-            panel = packed[section, first * depth : (first + width) * depth].reshape(shape.y.taps, shape.x.taps, shape.depth, -1)
-            panel[..., : shape.columns - first] = shape.section_weights(weights[0], section, slice(first, first + width))
+            panel = packed[section, first * depth : (first + width) * depth].reshape(
+                shape.y.taps, shape.x.taps, shape.depth, -1
+            )
+            panel[..., : shape.columns - first] = shape.section_weights(
+                weights[0], section, slice(first, first + width)
+            )
         return [packed, *weights[1:]]
 
     def emit(self, code: Code, task: Conv, knobs: Knobs) -> None:
@@ -139,7 +143,9 @@ class WindowKernel:
             with code.loop(shape.x.taps // run, first_x) as x:
                 offset = (y * (shape.y.dilation * self.staging.width) + x * shape.x.dilation) * task.channels
                 rows = [window + offset + (0 if task.gathered else section.first_channel) for window in windows]
-                tile.accumulate(rows, stream.panel, run * shape.depth, stream, (y * shape.x.taps + x) * shape.depth, locate)
+                tile.accumulate(
+                    rows, stream.panel, run * shape.depth, stream, (y * shape.x.taps + x) * shape.depth, locate
+                )
 
     def _finish(
         self, tile: Tile, rows: int, columns: int, output_row: Callable[[Index], tuple[Index, tir.Expr]], first: Index

@@ -52,7 +52,9 @@ class _DotTile(Tile):
         code.vectors(depth, step)
 
     def row(self, row: int) -> list[tuple[int, Expr]]:
-        return [(j, vector_math.across(self._code, total.get(), operator.add)) for j, total in enumerate(self._sums[row])]
+        return [
+            (j, vector_math.across(self._code, total.get(), operator.add)) for j, total in enumerate(self._sums[row])
+        ]
 
 
 class _DotKernel(WindowKernel):
@@ -85,7 +87,9 @@ class Dot(Family[Conv]):
         pixels = Staging(shape).pixels(0, min(blocking.most_rows, shape.points))
         copies = blocking.count * (pixels * task.channels / hardware.lanes + 50)
         spills = 1.2 if 4 * pixels * task.channels > hardware.l1_bytes else 1
-        return blocking.on_threads(copies, shape.sections * (steps * spills + 4 * shape.points * shape.columns), hardware)
+        return blocking.on_threads(
+            copies, shape.sections * (steps * spills + 4 * shape.points * shape.columns), hardware
+        )
 
     def pack(self, task: Conv, knobs: Knobs, hardware: Hardware, weights: Sequence[Array]) -> list[Array]:
         shape = geometry(task)

@@ -77,7 +77,9 @@ class Reducing(Family[Reduce]):
                         total.set(combine(total.get(), partial.get()))
 
                 def along_row(first: tir.Index, count: int) -> None:
-                    totals[0].set(combine(totals[0].get(), rowwise.fold(code, count, (source + first).read, combine, neutral)))
+                    totals[0].set(
+                        combine(totals[0].get(), rowwise.fold(code, count, (source + first).read, combine, neutral))
+                    )
 
                 if task.inner == 1:
                     code.chunks(task.extent, _RUN * code.lanes, along_row)

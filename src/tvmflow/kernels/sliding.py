@@ -96,7 +96,9 @@ class SlidingKernel(ABC):
                         with code.when(exists):
                             value = code.let(self.read((source + offset * self.channels).load(lanes)))
                             for pixel, tap in uses[offset]:
-                                totals[pixel].set(self.combine(totals[pixel].get(), value, tap_y * x.taps + tap, channel))
+                                totals[pixel].set(
+                                    self.combine(totals[pixel].get(), value, tap_y * x.taps + tap, channel)
+                                )
             for pixel, total in enumerate(totals):
                 with code.when(inside or first_x + pixel < x.grid):
                     result = self.complete(total.get(), point_y, first_x + pixel)

@@ -94,7 +94,9 @@ class _Strassen(Transform):
         def vector(channel: Index, lanes: int) -> None:
             values = [(products + position * step + channel).load(lanes) for position in range(self.positions)]
             results = code.local(self.side**2 * code.lanes)
-            for (row, part), value in zip(_cells(self.levels), _mix(_RESULT, values, self.levels, code.let), strict=True):
+            for (row, part), value in zip(
+                _cells(self.levels), _mix(_RESULT, values, self.levels, code.let), strict=True
+            ):
                 (results + (row * self.side + part) * code.lanes).store(value)
             rows = tir.least(self.rows - first_row, self.side) if self.rows % self.side else self.side
             with code.loop(rows) as row:

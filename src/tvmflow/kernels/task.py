@@ -62,7 +62,9 @@ class Task(BaseModel, ABC):
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(f"{type(self).__name__}{self.model_dump_json(exclude_defaults=True)}".encode()).hexdigest()
+        return hashlib.sha256(
+            f"{type(self).__name__}{self.model_dump_json(exclude_defaults=True)}".encode()
+        ).hexdigest()
 
     @property
     @abstractmethod

@@ -37,7 +37,9 @@ def buffer(size: int, element: str, name: str) -> Any:
 
 
 def sequence(statements: Sequence[Any]) -> Any:
-    return api().SeqStmt(list(statements)) if len(statements) > 1 else statements[0] if statements else api().Evaluate(0)
+    return (
+        api().SeqStmt(list(statements)) if len(statements) > 1 else statements[0] if statements else api().Evaluate(0)
+    )
 
 
 def ramp(start: Index, stride: int, width: int) -> Expr:

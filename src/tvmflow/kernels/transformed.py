@@ -79,7 +79,9 @@ class TransformedFamily(Family[Conv]):
         return {
             "tile": self.tiles(task),
             **tile_space(largest.patches, largest.columns, hardware),
-            "panels": tuple(n for n in (1, 2, 3, 4, 8, 16, 32) if n == 1 or n * hardware.lanes <= largest.columns + LINE),
+            "panels": tuple(
+                n for n in (1, 2, 3, 4, 8, 16, 32) if n == 1 or n * hardware.lanes <= largest.columns + LINE
+            ),
             "block": block_sizes(min(largest.patches, 32)),
         }
 
@@ -108,7 +110,9 @@ class TransformedFamily(Family[Conv]):
         blocking, width = self._blocking(transform, knobs, lanes), self._strip_width(knobs, lanes)
         panels = blocking.strips * transform.positions * knobs["panels"]
         cycles = panels * (blocking.tiles.step_cycles(knobs["vectors"]) * transform.depth + 8 * blocking.tiles.count)
-        input_bytes, product_bytes = (4 * transform.positions * blocking.most_rows * n for n in (transform.channels, width))
+        input_bytes, product_bytes = (
+            4 * transform.positions * blocking.most_rows * n for n in (transform.channels, width)
+        )
         resident = input_bytes + product_bytes
         weight_bytes = 4 * blocking.strips * transform.positions * transform.depth * width
         cycles = blocking.with_weights(cycles + 10 * panels * blocking.count, weight_bytes, resident, hardware)
@@ -160,7 +164,9 @@ class _Kernel:
                     target = code.pin(inputs + (patch - block.first_row) * self.input_pitch)
                     transform.forward(code, self.arguments.inputs[0], patch, target, self.input_step)
                 with code.loop(block.stop_strip, block.first_strip) as strip:
-                    section, index = tir.unravel(strip, (transform.sections, self.blocking.strips // transform.sections))
+                    section, index = tir.unravel(
+                        strip, (transform.sections, self.blocking.strips // transform.sections)
+                    )
                     weights = self.arguments.packed[0] + strip * self.strip_size
                     self._multiply(block, inputs + transform.first_channel(section), weights, products)
                     self._finish(block, code.let(section), code.let(index), products)

@@ -16,8 +16,9 @@ from tvmflow.kernels.toom_cook import toom_cook
 from tvmflow.kernels.transformed import Strip, Transform, TransformedFamily
 
 _DIRECT_ROUNDING = 3e-7
-_MAX_AMPLIFICATION = 150
-_MAX_SIZE = 14
+# Larger transforms gain a few per cent, and take a deep model close to its tolerance.
+_MAX_AMPLIFICATION = 60
+_MAX_SIZE = 12
 # Channels that a 2-D patch transforms at a time, so that the half-transformed patch stays in L1.
 _CHUNK = 32
 
@@ -144,7 +145,13 @@ class _Winograd(Transform):
         code.chunks(strip.columns, _CHUNK, chunk)
 
     def _backward_row(
-        self, code: Code, arguments: Arguments, origin: tuple[Index, Index, Index], count: int, source: Pointer, step: int
+        self,
+        code: Code,
+        arguments: Arguments,
+        origin: tuple[Index, Index, Index],
+        count: int,
+        source: Pointer,
+        step: int,
     ) -> None:
         (row, x, first_filter), rule, width = origin, self.x.rule, self.shape.x.outputs
         apart = self.x.step * self.shape.x.phases
