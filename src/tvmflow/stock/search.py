@@ -1,5 +1,6 @@
 """MetaSchedule's own space for a stock task, without its builder, runner or search loop."""
 
+import json
 import random
 from collections.abc import Sequence
 from itertools import takewhile
@@ -9,7 +10,6 @@ import tvm
 from tvm.s_tir import meta_schedule as ms
 from tvm.s_tir.meta_schedule import _ffi_api
 from tvm.s_tir.meta_schedule.tune_context import _normalize_mod
-from tvm.s_tir.meta_schedule.utils import _json_de_tvm
 
 from tvmflow.hardware import Hardware
 from tvmflow.stock.task import StockTask
@@ -23,7 +23,7 @@ def workload(task: StockTask) -> Any:
 
 
 def trace_json(trace: Any) -> Any:
-    return _json_de_tvm(trace.as_json())
+    return json.loads(json.dumps(trace.as_json(), default=lambda constant: constant.value))
 
 
 def make_traces(task: StockTask, hardware: Hardware, requests: Sequence[tuple[Any, bool]], seed: int) -> list[Any]:

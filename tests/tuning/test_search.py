@@ -1,0 +1,155 @@
+"""Whole searches, with real builds and timings."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.isolation.test_calls import wait_until
+from tests.tuning.toys import Scale
+from tvmflow import records, tuning
+from tvmflow.errors import InputError
+from tvmflow.hardware import host
+from tvmflow.kernels import Config
+from tvmflow.kernels.conv import Conv
+from tvmflow.records import Record
+from tvmflow.store import open_store
+
+
+def scheduler(*tasks, threads=1, store=None, given=(), rtol=None, **options):
+    options = tuning.Options(**{"strategy": "grid", "repeat": 5, "trials": 100} | options)
+    workloads = [tuning.Workload("model", dict.fromkeys(tasks, 1))]
+    return tuning.Scheduler(workloads, host(threads), options, open_store(store), given=given, rtol=rtol)
+
+
+def behaviour(task, record):
+    return task.behaviours[record.knobs["way"]]
+
+
+def way(number):
+    return Config.of("scaling", {"way": number})
+
+
+def test_every_kind_of_bad_candidate_is_recorded_and_none_wins():
+    outcomes = {
+        "slow": None,
+        "build raises": "build_error",
+        "build crashes": "build_error",
+        "build eats memory": "build_error",
+        "crashes": "run_error",
+        "hangs": "run_timeout",
+        "wrong": "wrong_result",
+        "skips one": "wrong_result",
+        "accumulates": "wrong_result",
+        "fine": None,
+    }
+    task = Scale(behaviours=tuple(outcomes))
+    search = scheduler(task, run_timeout=1)
+    found = tuning.search(search)
+    trials = {behaviour(task, r): r for r in found.all if not r.confirmed}
+    assert {name: record.failure for name, record in trials.items()} == outcomes
+    assert trials["wrong"].error == pytest.approx(0.01, rel=0.01) and not trials["wrong"].seconds
+    assert "no such loop" in trials["build raises"].message
+    assert behaviour(task, found.best(task)) == "fine" and found.best(task).confirmed
+    assert (search.measured, search.failed, search.stop_reason) == (2, 8, "nothing is left to try")
+
+
+def test_tasks_that_cannot_be_built_are_reported_and_the_rest_go_on(caplog):
+    broken, unchecked = Scale(behaviours=("build raises",) * 40), Scale(behaviours=("no reference",))
+    bad_default = Scale(behaviours=("crashes", "slow", "fine"))
+    search = scheduler(broken, unchecked, bad_default)
+    winners = tuning.search(search).winners
+    assert [(key, r.config) for key, r in winners.items()] == [(bad_default.key, way(2))]
+    assert [p.state for p in search.progress()] == ["failed", "failed", "done"]
+    assert search.progress()[0].trials < 20
+    assert "no such loop" in caplog.text and "SIGABRT" in caplog.text
+
+
+def test_a_time_limit_is_not_held_against_a_candidate_for_ever():
+    task = Scale()
+    assert [r.failure for r in tuning.search(scheduler(task, build_timeout=1e-4)).all] == ["build_timeout"]
+    assert tuning.search(scheduler(task)).best(task).config == way(0)
+
+
+def test_twins_are_skipped_and_hopeless_candidates_abandoned():
+    task = Scale(behaviours=("fine", "twin", "slow"))
+    trials = {behaviour(task, r): r for r in tuning.search(scheduler(task, repeat=9)).all if not r.confirmed}
+    assert trials["twin"].failure == "duplicate"
+    assert len(trials["slow"].seconds) <= 3 and len(trials["fine"].seconds) == 9
+
+
+def test_the_tolerance_bounds_the_error_and_an_exact_runner_up_is_kept():
+    task = Scale(behaviours=("slow", "inexact"))
+    assert tuning.search(scheduler(task, rtol=1e-5)).best(task).config == way(0)
+    found = tuning.search(scheduler(task, rtol=1e-4))
+    assert found.best(task).error == pytest.approx(3e-5, rel=0.05)
+    assert found.best(task, max_inexactness=0).config == way(0)
+
+
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_a_second_run_searches_on_from_the_store(request, on_s3):
+    store = request.getfixturevalue("s3_uri") if on_s3 else None
+    task = Scale(behaviours=("fine",) * 6)
+    runs = [scheduler(task, store=store, trials=trials) for trials in (3, 100, 100)]
+    found = [tuning.search(run) for run in runs][-1]
+    assert [run.measured for run in runs] == [3, 3, 0]
+    assert sorted(r.config for r in found.all if not r.confirmed) == [way(number) for number in range(6)]
+
+
+def test_a_lucky_or_wrong_record_from_elsewhere_does_not_win():
+    task = Scale(behaviours=("fine", "slow", "wrong"))
+    given = [Record.of(task, host(1), way(n), seconds=[1e-9], relative=0.5 + n / 100, confirmed=n > 0) for n in (1, 2)]
+    assert records.lookup([task], host(1), given=given).best(task).config == way(1)
+    assert tuning.search(scheduler(task, given=given)).best(task).config == way(0)
+
+
+def test_stopping_ends_a_hung_round_and_keeps_what_was_measured():
+    task = Scale(behaviours=("slow", *["fine"] * 4, *["build hangs"] * 4))
+    search = scheduler(task, build_timeout=600)
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(tuning.search, search)
+        try:
+            # They reach the store while their assignment is still running.
+            wait_until(lambda: len(search.lookup().all) == 5)
+        finally:
+            search.stop()
+        assert behaviour(task, running.result(60).best(task)) == "fine"
+    assert (search.measured, search.failed, search.stop_reason) == (5, 0, "interrupted")
+
+
+def test_the_budget_ends_a_hung_build():
+    search = scheduler(Scale(behaviours=("build hangs",)), build_timeout=600, budget=0.2)
+    assert not tuning.search(search).all
+    assert search.stop_reason == "the budget is spent"
+
+
+@pytest.mark.parametrize("transfer", [True, False])
+def test_the_winner_of_a_similar_task_is_tried_first(transfer):
+    behaviours = ("slow",) * 6 + ("fine",)
+    first, second = Scale(size=64, behaviours=behaviours), Scale(size=72, behaviours=behaviours)
+    known = [Record.of(first, host(1), way(n), seconds=[time], relative=time) for n, time in [(0, 1), (6, 0.01)]]
+    tuning.search(scheduler(first, given=known, trials=1))
+    found = tuning.search(scheduler(second, trials=2, transfer=transfer))
+    assert {r.config for r in found.all} == {way(0), way(6 if transfer else 1)}
+
+
+def test_what_compile_does_for_a_task_with_no_record():
+    known, missing = Scale(), Scale(size=48, behaviours=("slow", "fine"))
+    given = [Record.of(known, host(1), way(0), seconds=[1e-6], relative=1)]
+
+    def winners(on_missing):
+        found = tuning.records_for_compile({known: 1, missing: 2}, host(1), open_store(), given, on_missing)
+        return {key: record.config for key, record in found.winners.items()}
+
+    assert winners("default") == {known.key: way(0)}
+    with pytest.raises(InputError, match=r"1 of 2 tasks: 1 \(scale 48\)"):
+        winners("error")
+    assert winners("sample") == winners("error") == {known.key: way(0), missing.key: way(1)}
+
+
+def test_a_real_convolution_on_two_threads_with_flushed_weights():
+    task = Conv(rank=1, size=(1, 50), channels=32, filters=48, window=(1, 5), pads_before=(0, 2), pads_after=(0, 2))
+    search = scheduler(task, threads=2, strategy="xgb", trials=7, cache_flush="on")
+    found = tuning.search(search)
+    assert search.failed == 0 and search.measured > 1
+    assert all(0 < r.error < 1e-4 and r.cache_flush for r in found.all if r.seconds)
+    assert found.best(task).confirmed and found.best(task).relative <= 1
