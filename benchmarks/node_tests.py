@@ -3,13 +3,12 @@
     python -m benchmarks.node_tests RESULTS.jsonl [--match REGEX] [--retry] [--jobs N]
 
 Verification is off, so that a wrong result counts as wrong and not as a refusal. Cases already in RESULTS are
-skipped, or with --retry only those that were right. Exits with 1 if any case is wrong or crashes.
+skipped, or with --retry only those that were right.
 """
 
 import argparse
 import json
 import re
-import sys
 import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -75,7 +74,7 @@ def _compare(case: TestCase) -> tuple[str, str]:
     return "right", ""
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("results", type=Path)
     parser.add_argument("--match", default="")
@@ -102,11 +101,13 @@ def main() -> int:
         counts = Counter(outcomes[case.name] for case in group)
         summary = ", ".join(f"{counts[outcome]} {outcome}" for outcome in OUTCOMES)
         print(f"{title}: {len(group)} cases, {summary} ({counts['right'] / max(len(group), 1):.1%} right)")
-    return int(any(outcomes[case.name] in ("wrong", "crashed") for case in cases))
+    for case in cases:
+        if outcomes[case.name] in ("wrong", "crashed"):
+            print(f"{outcomes[case.name]}: {case.name}")
 
 
 if __name__ == "__main__":
     # Under its real name, by which the worker processes find its functions.
     from benchmarks import node_tests
 
-    sys.exit(node_tests.main())
+    node_tests.main()

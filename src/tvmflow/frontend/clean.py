@@ -1,6 +1,5 @@
 """Cleans a model by running through it once with static types: folding, rewriting, inlining and refusing."""
 
-import contextlib
 import inspect
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,10 +12,11 @@ import onnx
 from onnx import helper
 
 from tvmflow.errors import InputError, UnsupportedError
+from tvmflow.frontend import schemas
 from tvmflow.frontend.cut import needed_nodes, reads, real_inputs
 from tvmflow.frontend.export import live_nodes
 from tvmflow.frontend.rules import KEPT, RULES, Rule, upgrade
-from tvmflow.frontend.values import DTYPES, OPSET, Array, Graph, NotConstantError, Value, check_size, make_node
+from tvmflow.frontend.values import DTYPES, OPSET, Array, Graph, NotConstantError, Value, check_size
 
 OLDEST_OPSET = 7
 MAX_NESTING = 32
@@ -63,7 +63,7 @@ class _Cleaner(Graph):
             (function.domain, function.name, function.overload): function for function in model.functions
         }
         self._depth = 0
-        opsets = _opsets(model.opset_import)
+        opsets = schemas.opsets(model.opset_import)
         newest = onnx.defs.onnx_opset_version()
         if not OLDEST_OPSET <= opsets.get("", OPSET) <= newest:
             raise UnsupportedError(f"The model has opset {opsets['']}; tvmflow reads {OLDEST_OPSET} to {newest}")
@@ -116,7 +116,7 @@ class _Cleaner(Graph):
                 return
             self._check_known(node, scope)
         except UnsupportedError as error:
-            self.problems.setdefault((_full_name(node), str(error)), []).append(self.origin)
+            self.problems.setdefault((schemas.full_name(node), str(error)), []).append(self.origin)
             if isinstance(error, NotConstantError):
                 self.not_constant.append(error.value)
         except (ValueError, IndexError, KeyError, ZeroDivisionError) as error:
@@ -124,8 +124,8 @@ class _Cleaner(Graph):
         scope.tensors.update(dict.fromkeys(node.output, _REFUSED))
 
     def _check_known(self, node: onnx.NodeProto, scope: _Scope) -> None:
-        op = _full_name(node)
-        schema = _schema(op, scope.opsets.get("", OPSET))
+        op = schemas.full_name(node)
+        schema = schemas.find(op, scope.opsets.get("", OPSET))
         has_body = schema is not None and (schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
         is_local = (node.domain, node.op_type, node.overload) in self._functions
         if op in _RANDOM or not (op in KEPT or op in RULES or has_body or is_local):
@@ -143,11 +143,10 @@ class _Cleaner(Graph):
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             results = self._inline(function, inputs, attributes, scope.opsets)
         else:
-            op, opset = _full_name(node), scope.opsets.get("", OPSET)
+            op, opset = schemas.full_name(node), scope.opsets.get("", OPSET)
             count = len(node.output) if op == "Split" else count
-            results = upgrade(self, op, opset, inputs, attributes, count)
-            if results is None:
-                results = self.apply(op, inputs, attributes, count, max(opset, OPSET))
+            upgraded = upgrade(self, op, opset, inputs, attributes, count)
+            results = upgraded or self.apply(op, inputs, attributes, count, max(opset, OPSET))
         if len(results) < count:
             raise UnsupportedError(f"only its first {len(results)} output(s) are supported")
         scope.tensors.update(zip(node.output, results, strict=False))
@@ -178,7 +177,7 @@ class _Cleaner(Graph):
         attributes: Mapping[str, Any],
         opsets: Mapping[str, int],
     ) -> list[Any]:
-        scope = _Scope({**opsets, **_opsets(function.opset_import)})
+        scope = _Scope({**opsets, **schemas.opsets(function.opset_import)})
         scope = replace(scope, attributes={**dict(self._attributes(function.attribute_proto, scope)), **attributes})
         scope.tensors.update(dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False)))
         scope.tensors.update(dict.fromkeys(function.output))  # a body may leave out those that nobody asked for
@@ -198,7 +197,7 @@ class _Cleaner(Graph):
     def apply(
         self, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any], outputs: int = 1, opset: int = OPSET
     ) -> list[Any]:
-        schema = _schema(op, opset)
+        schema = schemas.find(op, opset)
         if op in _RANDOM:
             raise _unknown(op)
         is_half = [isinstance(value, Value) and value.dtype == np.float16 for value in inputs]
@@ -209,13 +208,13 @@ class _Cleaner(Graph):
         if schema and all(value is None or (isinstance(value, Value) and value.is_constant) for value in inputs):
             return self.fold(op, inputs, attributes, outputs, opset)
         if op in KEPT and schema:
-            defaults = dict(self._attributes(_defaults(schema), _Scope({})))
+            defaults = dict(self._attributes(schemas.defaults(schema), _Scope({})))
             for name in attributes.keys() - KEPT[op]:
                 if attributes[name] != defaults.get(name):
                     raise UnsupportedError(f"the attribute {name}={attributes[name]!r} is not supported")
             return self.emit(op, inputs, {name: attributes[name] for name in KEPT[op] if name in attributes}, outputs)
-        if schema and (function := _function_body(schema, opset, inputs, attributes, outputs)):
-            defaults = dict(self._attributes(_defaults(schema), _Scope({})))
+        if schema and (function := schemas.function_body(schema, opset, inputs, attributes, outputs)):
+            defaults = dict(self._attributes(schemas.defaults(schema), _Scope({})))
             return self._inline(function, inputs, defaults | dict(attributes), {"": opset})
         raise _unknown(op)
 
@@ -228,7 +227,7 @@ class _Cleaner(Graph):
             if isinstance(value, Value) and value.dtype == np.float16:
                 value.wide = widened[index] = value.wide or value.cast(np.float32)
         results = self.apply(op, widened, attributes, outputs, opset)
-        schema = _schema(op, opset)
+        schema = schemas.find(op, opset)
         for index, result in enumerate(results):
             if not isinstance(result, Value) or result.dtype != np.float32:
                 continue
@@ -256,39 +255,6 @@ class _Cleaner(Graph):
             raise UnsupportedError(f"these inputs and attributes are not supported ({error})") from error
         result = rule(self, *given, **keywords)
         return list(result) if isinstance(result, tuple) else [result]
-
-
-def _function_body(
-    schema: Any, opset: int, inputs: Sequence[Any], attributes: Mapping[str, Any], outputs: int
-) -> onnx.FunctionProto | None:
-    """ONNX's own definition of an operator in terms of simpler ones."""
-    if versions := [version for version in schema.function_opset_versions if version <= opset]:
-        return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(max(versions)))
-    if versions := [version for version in schema.context_dependent_function_opset_versions if version <= opset]:
-        node = make_node(schema.name, inputs, attributes, outputs).SerializeToString()
-        types = [(value.type if isinstance(value, Value) else onnx.TypeProto()).SerializeToString() for value in inputs]
-        if body := schema.get_context_dependent_function_with_opset_version(max(versions), node, types):
-            return onnx.FunctionProto.FromString(body)
-    return None
-
-
-@cache
-def _schema(op: str, opset: int) -> onnx.defs.OpSchema | None:
-    with contextlib.suppress(onnx.defs.SchemaError):
-        return onnx.defs.get_schema(op, opset)
-    return None
-
-
-def _defaults(schema: onnx.defs.OpSchema) -> list[onnx.AttributeProto]:
-    return [attribute.default_value for attribute in schema.attributes.values() if attribute.default_value.name]
-
-
-def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in imports}
-
-
-def _full_name(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
 
 def _unknown(op: str) -> UnsupportedError:

@@ -1,5 +1,6 @@
 """The steps of an import: read, cut, clean for each bucket, draw samples, take the reference."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from tvmflow.frontend.samples import check_indices, index_ranges, read_sample, s
 from tvmflow.frontend.sources import fetch, read_model
 from tvmflow.frontend.values import Array
 from tvmflow.frontend.weights import model_digest
+
+log = logging.getLogger(__name__)
 
 
 def import_model(
@@ -62,5 +65,9 @@ def import_model(
         Bucket(to_model(graph), group, [next(expected) for _ in group])
         for graph, group in zip(graphs, samples, strict=True)
     ]
+    for name, array in fixed.items():
+        log.warning(
+            "The input %r decides a shape, so the build takes only the sample's value: %s", name, array.tolist()
+        )
     fixed_inputs = {name: array.ravel().tolist() for name, array in fixed.items()}
     return Imported(digest, model, buckets, ranges, fixed_inputs, reference)

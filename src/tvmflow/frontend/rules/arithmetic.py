@@ -222,4 +222,4 @@ def determinant(g: Graph, x: Value) -> Value:
     for _ in range(size - 1):
         later = g.op("CumSum", g.op("ReduceSum", product * eye, [-1]), [-2], exclusive=1, reverse=1)
         product = (g.op("Trilu", product, g.constant(1, np.int64)) - later * eye) @ matrix
-    return (product.slice(-1, 0, 1).slice(-2, 0, 1) * (-1) ** (size - 1)).reshape(*x.shape[:-2]).cast(x.dtype)
+    return (product.slice(-1, 0, 1).slice(-2, 0, 1) * (1 if size % 2 else -1)).reshape(*x.shape[:-2]).cast(x.dtype)

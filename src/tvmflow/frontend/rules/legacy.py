@@ -63,5 +63,5 @@ def upgrade(
     elif op == "RoiAlign" and opset < 16:
         attributes["coordinate_transformation_mode"] = "output_half_pixel"
     elif op == "DFT" and opset < 20:
-        inputs[:] = [*inputs, None][:2] + [g.constant(attributes.pop("axis", 1), np.int64)]
+        inputs[:] = [*[*inputs, None][:2], g.constant(attributes.pop("axis", 1), np.int64)]
     return None

@@ -133,7 +133,8 @@ def unsqueeze(g: Graph, x: Value, axes: Value) -> Value:
 def transpose(g: Graph, x: Value, *, perm: list[int] | None = None) -> Value:
     order = perm or list(reversed(range(x.rank)))
     if x.producer and x.producer.op == "Transpose":
-        x, order = x.producer.inputs[0] or x, [x.producer.attributes["perm"][axis] for axis in order]
+        order = [x.producer.attributes["perm"][axis] for axis in order]
+        x = x.input_of("Transpose") or x
     return x if order == list(range(x.rank)) else g.keep("Transpose", x, perm=order)
 
 
@@ -203,17 +204,16 @@ def pad(
     require(mode in ("constant", "reflect", "edge", "wrap"), f"the mode {mode!r}")
     widths = np.zeros((2, x.rank), np.int64)
     widths[:, axes.ints if axes else slice(None)] = pads.array.reshape(2, -1)
+    padded = x.shape + widths.sum(axis=0)
     for axis, (before, after) in enumerate(widths.T.tolist()):
-        x = x.slice(axis, max(0, -before), x.shape[axis] + min(0, after))
+        x = x.slice(axis, max(0, -before), max(0, x.shape[axis] + min(0, after)))
         if mode != "constant" and max(before, after) > 0:
             sources = np.pad(np.arange(x.shape[axis]), (max(0, before), max(0, after)), mode)  # type: ignore[call-overload]
             x = g.op("Gather", x, sources, axis=axis)
     if mode != "constant" or widths.max(initial=0) <= 0:
         return x
     if not x.size:
-        return expand(
-            g, value.reshape() if value else g.constant(0, x.dtype), g.constant(x.shape + widths.clip(0).sum(0))
-        )
+        return expand(g, value.reshape() if value else g.constant(0, x.dtype), g.constant(padded))
     return g.keep("Pad", x, widths.clip(0).ravel(), value.reshape() if value and value.size else None)
 
 

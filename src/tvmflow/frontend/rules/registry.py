@@ -16,7 +16,8 @@ RULES: dict[str, Rule] = {}
 _WITHOUT_ATTRIBUTES = """
     Abs Acos Acosh Add And Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Ceil Clip Cos Cosh Div Equal
     Erf Exp Floor GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual HardSwish IsNaN Less LessOrEqual MatMul
-    Mish Mul Neg Not Or Pow PRelu Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh Where Xor
+    Mish Mul Neg Not Or Pow PRelu Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh
+    Where Xor
 """
 # Each with the attributes that its converter honours. Any other must have its default value.
 KEPT: dict[str, tuple[str, ...]] = dict.fromkeys(_WITHOUT_ATTRIBUTES.split(), ()) | {

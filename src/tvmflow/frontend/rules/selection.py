@@ -60,7 +60,7 @@ def scatter(
     if reduction == "mean":
         ones = (g.constant(np.ones(value.shape, x.dtype)) for value in (x, updates))
         total, count = (scatter(op, g, a, indices, b, axis=axis, reduction="add") for a, b in ((x, updates), ones))
-        return total / count
+        return (total if x.dtype.kind == "f" else total - g.op("Mod", total, count)) / count
     along = {"axis": axis} if op == "ScatterElements" else {}
     return g.keep(op, x, indices.cast(np.int64), updates, reduction=reduction, **along)
 

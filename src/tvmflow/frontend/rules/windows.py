@@ -222,6 +222,7 @@ def resize(
 ) -> Value:
     """Leaves the operands as constants. The converter turns them into a table of taps for each axis."""
     require(mode in ("nearest", "linear", "cubic"), f"the mode {mode!r}")
+    require(mode == "nearest" or x.dtype.kind == "f", f"{mode} interpolation of {x.dtype}")
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     operands = [value.array if value and value.size else None for value in (roi if crops else None, scales, sizes)]
     return g.keep(
