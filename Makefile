@@ -12,12 +12,12 @@ demo: | $(filter .tools/%,$(UV))
 	$(BIN)/tvmflow optimize --job deployments/jobs/hifigan.yaml
 
 test: lint seaweedfs
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 bench: install

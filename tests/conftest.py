@@ -31,6 +31,7 @@ settings.load_profile("seeded")
 def _session_home(tmp_path_factory: pytest.TempPathFactory) -> None:
     """The home of fixtures that outlive one test."""
     os.environ["TVMFLOW_HOME"] = str(tmp_path_factory.mktemp("session-home"))
+    os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
     # Tests assert no speed, so they need not queue for the machine's timing lock.
     os.environ["TVMFLOW_LOCK_DIR"] = str(tmp_path_factory.mktemp("locks"))
 

@@ -1,6 +1,7 @@
 """A job: what to optimize and how. Its fields are the flags, the keys of a job file and the flow's form."""
 
 import difflib
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -25,8 +26,8 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _path_as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, Path) else value
+def _location(value: Any) -> Any:
+    return os.path.expanduser(value) if isinstance(value, str | Path) else value  # noqa: PTH111 (Path would spoil a URI)
 
 
 def _printable(text: str) -> str:
@@ -41,7 +42,7 @@ def _host(target: str) -> str:
     return "host"
 
 
-Location = Annotated[str, Field(min_length=1), BeforeValidator(_path_as_text)]
+Location = Annotated[str, Field(min_length=1), BeforeValidator(_location)]
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
 Tensors = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
@@ -132,6 +133,18 @@ class Job(Options, ModelOptions):
         except ValidationError as error:
             raise InputError(_explain(error, where)) from None
 
+    def check_files(self) -> None:
+        """Refuse local files that are missing, before any work starts."""
+        specs = self.specs
+        wanted = [("model", s.model) for s in specs] + [("sample", s.sample) for s in specs]
+        for kind, location in wanted + [("log", log) for log in self.records]:
+            if location and not (kind == "model" and "://" in location) and not Path(location).exists():
+                raise InputError(f"no such {kind}: {location}")
+        for out in (Path(spec.out).absolute() for spec in specs if spec.out):
+            nearest = next(path for path in (out, *out.parents) if path.exists())
+            if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+                raise InputError(f"cannot copy the bundle to {out}: {nearest} is not a writable folder")
+
     @property
     def specs(self) -> list[ModelSpec]:
         """The job's models, each with the job's model options as its defaults."""
@@ -148,6 +161,10 @@ class Job(Options, ModelOptions):
     @property
     def label(self) -> str:
         return self.name or " + ".join(spec.label for spec in self.specs)
+
+    @property
+    def searches(self) -> bool:
+        return 0 not in (self.trials, self.budget)
 
     @property
     def options(self) -> Options:

@@ -10,13 +10,14 @@ from tvmflow.errors import TvmflowError
 
 
 class Settings(BaseSettings):
-    """`TVMFLOW_HOME`, `TVMFLOW_STORE` and `MLFLOW_TRACKING_URI`. An empty variable counts as unset."""
+    """An empty variable counts as unset."""
 
     model_config = SettingsConfigDict(env_prefix="TVMFLOW_", env_ignore_empty=True, frozen=True)
 
     home: Path = Field(default_factory=lambda: user_data_path("tvmflow"))
     store: str | None = None
     mlflow_tracking_uri: str | None = Field(default=None, validation_alias="MLFLOW_TRACKING_URI")
+    prefect_api_url: str | None = Field(default=None, validation_alias="PREFECT_API_URL")
 
     @field_validator("home")
     @classmethod
@@ -26,6 +27,10 @@ class Settings(BaseSettings):
     @property
     def store_uri(self) -> str:
         return self.store or str(self.home / "store")
+
+    @property
+    def tracking_uri(self) -> str:
+        return self.mlflow_tracking_uri or f"sqlite:///{self.home / 'mlflow' / 'mlflow.db'}"
 
     def folder(self, name: str) -> Path:
         """A folder in the home, made on first use."""

@@ -14,6 +14,7 @@ from tvmflow.store.files import sha256_of
 from tvmflow.store.local import LocalStore
 
 __all__ = [
+    "MANIFEST",
     "NotFoundError",
     "Store",
     "StoreError",

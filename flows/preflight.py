@@ -1,0 +1,48 @@
+"""What can be checked before any server starts, and the settings as they then stand resolved."""
+
+from tvmflow import records, steps, tuning
+from tvmflow.hardware import Hardware, host
+from tvmflow.job import Job
+from tvmflow.report import words
+from tvmflow.settings import Settings
+from tvmflow.store import open_store
+from tvmflow.tasks.session import Session
+
+
+def check(job: Job, session: Session) -> dict[str, str]:
+    """Raise for bad input, else give the rows to show. The flow reuses the imports and extractions made here."""
+    store = open_store()
+    store.check()
+    for _ in records.read(job.records):
+        pass
+    hardware, _seconds = session.call_once(host, job.threads)
+    models = [session.call_once(steps.import_model, spec, job.seed, store.uri)[0] for spec in job.specs]
+    extracted = [session.call_once(steps.extract_tasks, model, hardware, job.kernels)[0] for model in models]
+    tuning.select_tasks(list(dict.fromkeys(task for tasks in extracted for task in tasks)), job.options)
+    return _rows(job, models, hardware, store.uri)
+
+
+def _rows(job: Job, models: list[steps.StoredModel], hardware: Hardware, store_uri: str) -> dict[str, str]:
+    settings, several = Settings(), len(models) > 1
+    rows = {
+        "model": "\n".join(m.spec.model + (f" (weight {m.spec.weight:g})" if several else "") for m in models),
+        "inputs": "\n".join(words.shapes(bucket) for model in models for bucket in model.buckets),
+        "outputs": ", ".join(name for spec in job.specs for name in spec.output_name),
+        "target": f"{hardware.name} ({hardware.cpu}), {words.count(hardware.threads, 'thread')}",
+        "search": _search(job),
+        "records": "\n".join(job.records),
+        "store": store_uri,
+        "MLflow": words.without_credentials(settings.tracking_uri),
+        "Prefect": words.without_credentials(settings.prefect_api_url or "a temporary server"),
+    }
+    return {label: value for label, value in rows.items() if value}
+
+
+def _search(job: Job) -> str:
+    changed = job.options.model_dump(mode="json", exclude_defaults=True, exclude={"budget", "trials", "strategy"})
+    others = "".join(f", {name}={value}" for name, value in changed.items())
+    if not job.searches:
+        return f"none{others}"
+    budget = job.budget_seconds
+    limits = [words.duration(budget) if budget else "", words.count(job.trials, "trial") if job.trials else ""]
+    return f"{job.strategy}, at most {' or '.join(filter(None, limits))}{others}"

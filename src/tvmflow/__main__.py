@@ -1,0 +1,3 @@
+from tvmflow.cli import main
+
+main()

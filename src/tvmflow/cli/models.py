@@ -1,0 +1,140 @@
+"""`tvmflow tasks` and `tvmflow compile`: the commands that read models, with no search and no server."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tvmflow.cli import output
+from tvmflow.cli.options import JobFile, Models, Verbose, jobs_from, with_flags
+from tvmflow.job import Job, ModelOptions
+from tvmflow.report import words
+
+if TYPE_CHECKING:
+    from tvmflow.hardware import Hardware
+    from tvmflow.kernels import Task
+    from tvmflow.steps import StoredModel
+
+_SHARED = ("target", "threads", "records", "kernels", "print_json")
+
+
+@with_flags(["shape", "dim", "input_name", "output_name", "sample", *_SHARED, "ops", "tasks"])
+def list_tasks(
+    models: Models = None,
+    job_file: JobFile = None,
+    show: Annotated[bool, typer.Option("--show", metavar="", help="Print each task's computation too.")] = False,
+    verbose: Verbose = False,
+    **flags: Any,
+) -> None:
+    """List the distinct tasks of models, with the best stored record of each."""
+    jobs = jobs_from(models, job_file, flags)
+    listings = [_listing(job, show) for job in jobs]
+    if any(job.print_json for job in jobs):
+        output.print_json(output.one_or_list(listings, several=len(jobs) > 1))
+        return
+
+    from tvmflow.report.terminal import print_table, table
+
+    console = output.console()
+    for job, listing in zip(jobs, listings, strict=True):
+        rows = [
+            [t["index"], t["op"], t["summary"], t["weight"], words.flops(t["flops"])]
+            + ([words.duration(t["best_ms"] / 1e3), t["best"]] if t["best"] else ["-", ""])
+            for t in listing
+        ]
+        columns = ["#>", "operator", "shapes~", "weight>", "FLOPs>", "stored best>", "kernel~"]
+        print_table(console, table(columns, rows))
+        for task in listing if show else ():
+            console.print(f"\nTask {task['index']}", style="bold")
+            console.print(task["computation"], soft_wrap=True)
+        flops = words.flops(sum(t["flops"] * t["weight"] for t in listing))
+        stored = sum(t["best"] is not None for t in listing)
+        console.print(f"\n{job.label}: {words.count(len(listing), 'task')}, {flops}FLOP, {stored} with a record")
+
+
+@with_flags([*ModelOptions.model_fields, *_SHARED, "on_missing", "seed"])
+def compile_models(models: Models = None, job_file: JobFile = None, verbose: Verbose = False, **flags: Any) -> None:
+    """Build and verify a bundle from existing records, with no search and no server."""
+    jobs = jobs_from(models, job_file, flags)
+
+    from tvmflow import isolation
+
+    isolation.start()
+    from tvmflow import records, steps, tuning
+    from tvmflow.report.live import LiveDisplay
+    from tvmflow.report.terminal import print_rows
+    from tvmflow.store import open_store
+
+    as_json = any(job.print_json for job in jobs)
+    console, store, results = output.console(as_json), open_store(), []
+    store.check()
+    with LiveDisplay(console) as display:
+        for job in jobs:
+            with display.waiting("import"):
+                hardware, extracted = _extract(job)
+            with display.waiting("records"):
+                tasks, given = sum((tasks for _, tasks in extracted), Counter()), records.read(job.records)
+                rtol = steps.shared_rtol(job.specs)
+                found = tuning.records_for_compile(
+                    tasks, hardware, store, given, job.on_missing, job.options, rtol=rtol
+                )
+            for model, _ in extracted:
+                with display.step("compile") as step:
+                    built = isolation.call(steps.compile_bundle, model, hardware, job.kernels, found, None, store.uri)
+                    step.outcome = f"{model.spec.label}, {words.task_counts(built.manifest.task_counts)}"
+                with display.step("verify") as step:
+                    verification = isolation.call(steps.verify_bundle, built.uri, model.spec)
+                    step.outcome = words.error(verification.relative_error)
+                bundle = steps.deliver(built.uri, model.spec.out)
+                print_rows(console, {"bundle": bundle})
+                results.append(
+                    {
+                        "name": model.spec.label,
+                        "bundle": bundle,
+                        "store_uri": built.uri,
+                        "verified": verification.passed,
+                        "relative_error": verification.relative_error,
+                        "tasks": built.manifest.task_counts,
+                    }
+                )
+    if as_json:
+        output.print_json(output.one_or_list(results, several=len(results) > 1))
+
+
+def _extract(job: Job) -> "tuple[Hardware, list[tuple[StoredModel, Counter[Task]]]]":
+    """The imported models go to a scratch folder: no other machine needs them."""
+    from tvmflow import isolation
+
+    scratch = str(isolation.scratch() / "store")
+    from tvmflow import steps
+    from tvmflow.hardware import host
+
+    hardware = isolation.call(host, job.threads)
+    models = [isolation.call(steps.import_model, spec, job.seed, scratch) for spec in job.specs]
+    return hardware, [(model, isolation.call(steps.extract_tasks, model, hardware, job.kernels)) for model in models]
+
+
+def _listing(job: Job, show: bool) -> list[dict[str, Any]]:
+    hardware, extracted = _extract(job)
+
+    from tvmflow import records, tuning
+    from tvmflow.store import open_store
+
+    weights: Counter[Task] = sum((tasks for _, tasks in extracted), Counter())
+    selected = set(tuning.select_tasks(list(weights), job.options))
+    winners = records.lookup(weights, hardware, open_store(), records.read(job.records)).winners
+    return [
+        {
+            "index": index,
+            "key": task.key,
+            "op": task.op,
+            "summary": task.summary,
+            "weight": weight,
+            "flops": task.flops,
+            "best_ms": (best := winners.get(task.key)) and best.latency * 1e3,
+            "best": best and str(best.candidate),
+        }
+        | ({"computation": task.computation} if show else {})
+        for index, (task, weight) in enumerate(weights.items())
+        if task in selected
+    ]

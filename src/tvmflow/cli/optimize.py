@@ -1,0 +1,49 @@
+"""`tvmflow optimize`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from tvmflow.cli import output
+from tvmflow.cli.options import ALL_FIELDS, JobFile, Models, Verbose, jobs_from, with_flags
+
+
+@with_flags(ALL_FIELDS)
+def optimize(
+    models: Models = None,
+    job_file: JobFile = None,
+    weight: Annotated[
+        list[float] | None,
+        typer.Option(metavar="N", help="With several models: how much each counts, in their order. Repeatable."),
+    ] = None,
+    verbose: Verbose = False,
+    **flags: Any,
+) -> int:
+    """Tune, compile, verify and benchmark a model. Several models share their tasks and the budget.
+
+    Ctrl-C ends the search and builds the best so far; a second one stops. Running again resumes.
+    """
+    jobs = jobs_from(models, job_file, flags, weight)
+
+    from tvmflow.flows.launch import launched
+    from tvmflow.report.live import LiveDisplay
+    from tvmflow.report.terminal import print_verdict
+
+    as_json = any(job.print_json for job in jobs)
+    console = output.console(as_json)
+    summaries, status = [], 0
+    with LiveDisplay(console) as display, launched(jobs, display, verbose=verbose) as run:
+        for job in jobs:
+            try:
+                finished = run(job)
+            except Exception as error:
+                # One failed job does not cost a nightly list the others.
+                failure = output.report_failure(error)
+                status = status or failure
+                continue
+            for summary in finished:
+                print_verdict(console, summary)
+                summaries.append(summary.model_dump(mode="json"))
+    if as_json and summaries:
+        output.print_json(output.one_or_list(summaries, several=sum(len(job.specs) for job in jobs) > 1))
+    return status

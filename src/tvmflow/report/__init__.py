@@ -1,0 +1,1 @@
+"""What a run tells people: its progress, its summary and its verdict."""

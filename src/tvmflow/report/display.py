@@ -1,0 +1,39 @@
+"""What the flow reports while it runs. This base class shows nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tvmflow.tuning import Scheduler
+
+
+@dataclass
+class Step:
+    name: str
+    # A few words on what came of it, set by the step.
+    outcome: str = ""
+    # Set where the work was done ahead of the step.
+    seconds: float = 0.0
+
+
+class Display:
+    def settings(self, title: str, rows: dict[str, str]) -> None:
+        """A job is about to start with these resolved settings."""
+
+    @contextmanager
+    def waiting(self, what: str) -> Iterator[None]:
+        """Work that leaves no line behind."""
+        yield
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[Step]:
+        yield Step(name)
+
+    @contextmanager
+    def search(self, scheduler: "Scheduler") -> Iterator[None]:
+        yield
+
+    def notice(self, message: str) -> None:
+        """Something that the user did has taken effect."""

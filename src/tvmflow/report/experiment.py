@@ -1,0 +1,50 @@
+"""A run's params and metrics. Every run uses the same names, so that MLflow can compare any two."""
+
+import json
+import statistics
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+from tvmflow.hardware import Hardware
+from tvmflow.job import Job
+from tvmflow.report.summary import Summary
+from tvmflow.steps import StoredModel
+
+_PACKAGES = {"tvmflow": "tvmflow", "tvm": "apache-tvm", "onnx": "onnx", "onnxruntime": "onnxruntime"}
+_STATISTICS = ("mean", "std", "p50", "p90", "p99")
+
+
+def params(job: Job, model: StoredModel, hardware: Hardware) -> dict[str, str]:
+    """The job's keys as resolved for this model, the hardware, the versions and the model's digest."""
+    values = job.model_dump(mode="json", exclude={"models", "print_json"}) | model.spec.model_dump(mode="json")
+    values |= {"name": model.spec.label, "threads": hardware.threads, "budget": job.budget_seconds}
+    values |= {"model_sha256": model.source_sha256, "buckets": model.buckets, "job": job.label}
+    values |= _prefixed("hardware", hardware.model_dump(exclude={"threads"}) | {"fingerprint": hardware.fingerprint})
+    values |= _prefixed("version", {name: metadata.version(package) for name, package in _PACKAGES.items()})
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in values.items()}
+
+
+def metrics(summary: Summary) -> dict[str, float]:
+    values = {"speedup_vs_onnxruntime": summary.speedup_vs_onnxruntime, "relative_error": summary.relative_error}
+    for group in ("latency_ms", "tasks", "trials", "seconds"):
+        values |= _prefixed(group, getattr(summary, group))
+    for runtime in (name for name, latency in summary.latency_ms.items() if latency):
+        timings = [benchmark.timings[runtime] for benchmark in summary.benchmarks]
+        for statistic in _STATISTICS:
+            mean = statistics.fmean(getattr(timing, f"{statistic}_ms") for timing in timings)
+            values[f"latency_ms.{runtime}.{statistic}"] = mean
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def curves(curve: list[tuple[float, int, float]]) -> dict[str, list[tuple[int, float]]]:
+    """The search's objective and clock, with the number of trials as the step."""
+    latest = {trials: (seconds, objective) for seconds, trials, objective in curve}
+    return {
+        "tuning.objective_ms": [(trials, objective * 1e3) for trials, (_, objective) in latest.items()],
+        "tuning.seconds": [(trials, seconds) for trials, (seconds, _) in latest.items()],
+    }
+
+
+def _prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}.{key}": value for key, value in values.items()}

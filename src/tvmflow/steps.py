@@ -1,0 +1,138 @@
+"""The steps that run native code, shaped for `isolation.call`: they take and give small values and store URIs."""
+
+import logging
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from tvmflow import api, bundle, evaluation, frontend, isolation, store
+from tvmflow.bundle.manifest import Frozen, Manifest, Verification
+from tvmflow.errors import VerificationError
+from tvmflow.evaluation.verification import DEFAULT_RTOL
+from tvmflow.graph import Kernels
+from tvmflow.hardware import Hardware, host
+from tvmflow.job import ModelSpec, slug
+from tvmflow.kernels import Task
+from tvmflow.records import Lookup, Record
+from tvmflow.store.local import LocalStore
+
+log = logging.getLogger(__name__)
+_BENCHMARK_SECONDS = 2.0
+
+
+class StoredModel(Frozen):
+    spec: ModelSpec
+    uri: str
+    source_sha256: str
+    # For each bucket, the shape of each input.
+    buckets: tuple[dict[str, tuple[int, ...]], ...]
+
+    def load(self) -> frontend.Imported:
+        return frontend.Imported.load(store.fetch_folder(self.uri))
+
+
+class StoredBundle(Frozen):
+    uri: str
+    manifest: Manifest
+
+
+def import_model(spec: ModelSpec, seed: int, store_uri: str) -> StoredModel:
+    imported = frontend.import_model(
+        spec.model,
+        shapes=spec.shape,
+        dims=spec.dim,
+        input_names=spec.input_name,
+        output_names=spec.output_name,
+        sample=Path(spec.sample) if spec.sample else None,
+        seed=seed,
+    )
+    with _scratch_folder() as folder:
+        imported.save(Path(folder))
+        uri = _put_once(store_uri, "models", Path(folder))
+    buckets = tuple({name: array.shape for name, array in bucket.samples[0].items()} for bucket in imported.buckets)
+    return StoredModel(spec=spec, uri=uri, source_sha256=imported.source_sha256, buckets=buckets)
+
+
+def extract_tasks(model: StoredModel, hardware: Hardware, kernels: Kernels) -> Counter[Task]:
+    return bundle.extract_tasks(model.load(), hardware, kernels)
+
+
+def check_untuned(model: StoredModel, hardware: Hardware, kernels: Kernels) -> Verification:
+    """Build with no records and verify, so that nobody searches for an hour on a wrong import."""
+    with _scratch_folder() as folder:
+        verification = _build(model, hardware, kernels, Path(folder)).verification
+    assert verification is not None
+    return verification
+
+
+def compile_bundle(
+    model: StoredModel, hardware: Hardware, kernels: Kernels, records: Lookup, search_id: str | None, store_uri: str
+) -> StoredBundle:
+    """Only a bundle that passed verification reaches the store."""
+    with _scratch_folder() as folder:
+        manifest = _build(model, hardware, kernels, Path(folder), records=records, search_id=search_id)
+        return StoredBundle(uri=_put_once(store_uri, f"bundles/{slug(manifest.name)}", Path(folder)), manifest=manifest)
+
+
+def verify_bundle(uri: str, spec: ModelSpec) -> Verification:
+    verification = evaluation.verify(bundle.load(uri), spec.rtol, spec.atol)
+    if not verification.passed:
+        raise VerificationError(f"{uri} failed verification: {evaluation.describe(verification.worst)}")
+    return verification
+
+
+def benchmark_bundle(uri: str) -> list[evaluation.Benchmark]:
+    """Each bucket beside ONNX Runtime."""
+    model = bundle.load(uri)
+    count = len(model.manifest.buckets)
+    benchmarks = [
+        evaluation.benchmark(model, bucket=b, seconds=_BENCHMARK_SECONDS / min(count, 4)) for b in range(count)
+    ]
+    for peer, reason in benchmarks[0].skipped.items():
+        log.warning("%s cannot run this model: %s", peer, reason)
+    return benchmarks
+
+
+def deliver(uri: str, out: str | None) -> str:
+    """Copy a stored bundle to `out`, if given, and say where to load it from: a folder if there is one."""
+    if not out:
+        return str(store.fetch_folder(uri)) if uri.startswith("file://") else uri
+    folder = Path(out).resolve()
+    store.put_folder(LocalStore(folder.parent), folder.name, store.fetch_folder(uri))
+    return str(folder)
+
+
+def import_database(folder: Path, threads: int | None) -> list[Record]:
+    from tvmflow.stock import exchange
+
+    return exchange.import_database(folder, host(threads))
+
+
+def export_database(records: list[Record], folder: Path) -> int:
+    from tvmflow.stock import exchange
+
+    return exchange.export_database(records, folder)
+
+
+def shared_rtol(specs: list[ModelSpec]) -> float:
+    """The strictest tolerance of these models, which a kernel that they share has to meet."""
+    return min(DEFAULT_RTOL if spec.rtol is None else spec.rtol for spec in specs)
+
+
+def _build(model: StoredModel, hardware: Hardware, kernels: Kernels, folder: Path, **options: Any) -> Manifest:
+    spec = model.spec
+    return api.build_verified(
+        model.load(), hardware, folder, name=spec.label, kernels=kernels, rtol=spec.rtol, atol=spec.atol, **options
+    )
+
+
+def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(dir=isolation.scratch())
+
+
+def _put_once(store_uri: str, parent: str, folder: Path) -> str:
+    target, prefix = store.open_store(store_uri), f"{parent}/{store.folder_digest(folder)}"
+    if target.exists(f"{prefix}/{store.MANIFEST}"):
+        return target.uri_of(prefix)
+    return store.put_folder(target, prefix, folder)

@@ -1,0 +1,37 @@
+"""From a job's models to their tuning tasks."""
+
+from collections import Counter
+
+from tvmflow import isolation, steps
+from tvmflow.graph import Kernels
+from tvmflow.hardware import Hardware
+from tvmflow.job import ModelSpec
+from tvmflow.kernels import Task
+from tvmflow.report import words
+from tvmflow.steps import StoredModel
+from tvmflow.tasks import session
+from tvmflow.tasks.policy import flow_step
+
+
+@flow_step("import", "import-{spec.label}")
+def import_model(spec: ModelSpec, seed: int, store_uri: str) -> StoredModel:
+    with session.current().display.step("import") as step:
+        model, step.seconds = session.current().call_once(steps.import_model, spec, seed, store_uri)
+        step.outcome = f"{spec.label}, {words.count(len(model.buckets), 'bucket')}"
+    return model
+
+
+@flow_step("extract", "extract-{model.spec.label}")
+def extract(model: StoredModel, hardware: Hardware, kernels: Kernels) -> Counter[Task]:
+    with session.current().display.step("extract") as step:
+        tasks, step.seconds = session.current().call_once(steps.extract_tasks, model, hardware, kernels)
+        flops = words.flops(sum(task.flops * weight for task, weight in tasks.items()))
+        step.outcome = f"{words.count(len(tasks), 'task')} in {words.count(tasks.total(), 'call')}, {flops}FLOP"
+    return tasks
+
+
+@flow_step("check", "check-{model.spec.label}")
+def check_untuned(model: StoredModel, hardware: Hardware, kernels: Kernels) -> None:
+    with session.current().display.step("check") as step:
+        verification = isolation.call(steps.check_untuned, model, hardware, kernels)
+        step.outcome = f"untuned build, {words.error(verification.relative_error)}"
