@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tvmflow import kernels
 from tvmflow.hardware import Hardware
@@ -14,6 +15,7 @@ from tvmflow.records.shards import from_store
 from tvmflow.store import Store
 
 log = logging.getLogger(__name__)
+_spaces = lru_cache(maxsize=256)(kernels.spaces)
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,7 @@ def _obstacle(record: Record, task: Task | None, hardware: Hardware, rtol: float
 
 def _is_valid(task: Task, record: Record, hardware: Hardware) -> bool:
     family, knobs = kernels.FAMILIES[record.variant], record.knobs or {}
-    if not family.accepts(task):
+    if (space := _spaces(task, hardware).get(record.variant)) is None:
         return False
-    space = family.space(task, hardware)
     in_space = knobs.keys() == space.keys() and all(value in space[name] for name, value in knobs.items())
     return in_space and family.allows(task, knobs, hardware)

@@ -115,11 +115,14 @@ class _Session:
     def _search(self) -> None:
         options = self.job.options
         similar: list[History] | None = None
+        # Ranking the candidates is work enough to disturb a timing.
+        with self.bench.working():
+            default = self.space.default
         while (left := self.job.trials - len(self.trials)) > 0 and not self._is_over():
             history = self._history(self.space, self.known)
             # Imported records have been neither checked nor compared, so they come before any guess.
             imported = [c for c, r in records.standings(self.known).items() if not r.failure and not r.relative]
-            batch = list(filter(history.is_new, [self.space.default, *imported[:BATCH]]))[:left]
+            batch = list(filter(history.is_new, [default, *imported[:BATCH]]))[:left]
             if not batch:
                 if similar is None:
                     similar = self._similar() if options.transfer else []
