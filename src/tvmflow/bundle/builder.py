@@ -13,6 +13,7 @@ from tvmflow.bundle.layout import Layout, lay_out
 from tvmflow.bundle.manifest import Call, Manifest, Port, Schedule
 from tvmflow.bundle.memory import WeightsWriter
 from tvmflow.bundle.program import Program, count_tasks, make_programs
+from tvmflow.bundle.sharing import share_weights
 from tvmflow.errors import InputError
 from tvmflow.frontend import Imported
 from tvmflow.frontend.weights import WEIGHTS_FILE, save_models
@@ -42,8 +43,10 @@ def build(
     isolation.start()
     programs = programs or make_programs(imported, hardware, kernels)
     functions = {f.symbol: f for p in programs for f in p.instructions if isinstance(f, StockFunction)}.values()
-    wanted = [choose(task, hardware, records, max_inexactness) for task in count_tasks(programs)]
-    compiled = library.compile_kernels(wanted, hardware, max_inexactness)
+    wanted = {task: choose(task, hardware, records, max_inexactness) for task in count_tasks(programs)}
+    if len(programs) > 1:
+        wanted = share_weights(programs, wanted, hardware, records, max_inexactness)
+    compiled = library.compile_kernels(list(wanted.values()), hardware, max_inexactness)
     choices = {choice.task: choice for choice, _ in compiled}
 
     try:
@@ -80,7 +83,7 @@ def build(
         files={file: sha256_of(folder / file) for file in written},
         weights_bytes=(folder / names.WEIGHTS).stat().st_size,
         kernels=tuple(choice.entry(search_id) for choice in choices.values()),
-        buckets=tuple(map(_schedule, layouts)),
+        buckets=tuple(_schedule(layout, {c.symbol: c.task.flops for c in choices.values()}) for layout in layouts),
         max_inexactness=max_inexactness,
     )
     manifest.write(folder)
@@ -108,9 +111,12 @@ def _ports(buckets: Sequence[dict[str, TensorType]]) -> tuple[Port, ...]:
     )
 
 
-def _schedule(layout: Layout) -> Schedule:
-    calls = (
-        Call(name=c.name, symbol=c.symbol, nbytes=sum(operand.type.nbytes for operand in (*c.arguments, *c.results)))
-        for c in layout.calls
-    )
+def _schedule(layout: Layout, flops: dict[str, int]) -> Schedule:
+    calls = []
+    for call in layout.calls:
+        types = [operand.type for operand in (*call.arguments, *call.results)]
+        # A gather or a slice skips most of its input: no call reads more than it computes with or writes.
+        most = max(flops.get(call.symbol, 0), types[-1].size)
+        nbytes = sum(TensorType((min(kind.size, most),), kind.dtype).nbytes for kind in types)
+        calls.append(Call(name=call.name, symbol=call.symbol, nbytes=nbytes))
     return Schedule(arena_bytes=layout.arena_bytes, calls=tuple(calls))

@@ -19,6 +19,12 @@ class Choice:
     record: Record | None = None
 
     @property
+    def config(self) -> Config:
+        """The candidate of a family's task."""
+        assert isinstance(self.candidate, Config)
+        return self.candidate
+
+    @property
     def symbol(self) -> str:
         digest = hashlib.sha256(f"{self.task.key}{self.candidate!r}".encode()).hexdigest()
         return f"{re.sub(r'[^A-Za-z0-9]', '_', self.task.op)[:40]}_{digest[:12]}"

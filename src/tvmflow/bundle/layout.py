@@ -10,7 +10,7 @@ from tvmflow.bundle.memory import Lifetime, WeightsWriter, plan_arena
 from tvmflow.bundle.program import Program, tensors_of
 from tvmflow.graph import KernelStep
 from tvmflow.hardware import Hardware
-from tvmflow.kernels import Config, Task, TensorType
+from tvmflow.kernels import Task, TensorType
 from tvmflow.stock import StockFunction
 
 
@@ -60,8 +60,7 @@ def lay_out(program: Program, choices: Mapping[Task, Choice], hardware: Hardware
             continue
         choice = choices[step.task]
         if isinstance(step, KernelStep):
-            assert isinstance(choice.candidate, Config)
-            for array in kernels.pack(step.task, choice.candidate, hardware, step.weights):
+            for array in kernels.pack(step.task, choice.config, hardware, step.weights):
                 reads.append(Operand(Place("weights", weights.add(array)), TensorType(array.shape, array.dtype.name)))
         calls.append(PlacedCall(step.name, choice.symbol, reads + writes, []))
     return Layout(len(program.inputs) + len(program.outputs), arena_bytes, calls, copies)

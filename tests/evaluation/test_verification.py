@@ -1,0 +1,107 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import tvmflow
+from tests.bundle import models
+from tvmflow import VerificationError, bundle, evaluation, frontend, kernels, records
+from tvmflow.hardware import host
+from tvmflow.records import Record
+
+NAN, INF = np.nan, np.inf
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "dtype", "passed"),
+    [
+        ([100, 0.009], [100, 0], "float32", True),
+        ([100, 0.011], [100, 0], "float32", False),
+        ([9e-8], [0], "float32", True),
+        ([2e-7], [0], "float32", False),
+        ([NAN, INF, 1], [NAN, INF, 1], "float32", True),
+        ([NAN, INF, 1.1], [NAN, INF, 1], "float32", False),
+        ([NAN, 1], [1, NAN], "float32", False),
+        ([NAN, 1], [0, 1], "float32", False),
+        ([-INF], [INF], "float32", False),
+        ([1, 1], [1], "float32", False),
+        ([], [], "float32", True),
+        ([1.002], [1], "float16", True),
+        ([2**60 + 1], [2**60], "int64", False),
+        ([True, False], [True, True], "bool", False),
+    ],
+)
+def test_the_rule(actual, expected, dtype, passed):
+    assert evaluation.compare(np.array(actual, dtype), np.array(expected, dtype), None, None, name="y").passed == passed
+
+
+def test_a_tolerance_that_is_given_holds_for_floats_only():
+    assert evaluation.compare(np.array([11.0]), np.array([10.0]), 0.05, 0.5, name="y").passed
+    assert not evaluation.compare(np.array([11]), np.array([10]), 0.05, 0.5, name="y").passed
+
+
+def test_a_tight_tolerance_steps_back_to_the_best_exact_enough_record(tmp_path):
+    model, hardware = models.convolutions(), host(1)
+    given = []
+    for task in bundle.extract_tasks(frontend.import_model(model), hardware):
+        if task.op == "conv2d":
+            by_error = sorted(kernels.candidates(task, hardware), key=lambda config: kernels.inexactness(task, config))
+            given += [Record.of(task, hardware, c, seconds=[s]) for c, s in ((by_error[-1], 1), (by_error[1], 2))]
+    records.write(tmp_path / "log.jsonl", given)
+
+    loose = tvmflow.compile(model, threads=1, records=tmp_path / "log.jsonl", rtol=1e-2).manifest
+    assert loose.max_inexactness is None
+    rtol = loose.verification.relative_error / 2
+    tight = tvmflow.compile(model, threads=1, records=tmp_path / "log.jsonl", rtol=rtol, atol=0).manifest
+    assert tight.verification.passed and tight.verification.relative_error <= rtol
+    assert (
+        max(k.inexactness for k in tight.kernels) <= tight.max_inexactness < max(k.inexactness for k in loose.kernels)
+    )
+    assert tight.task_counts["reused"] == 2
+
+
+def _failure(model, out, **options):
+    with pytest.raises(VerificationError) as caught:
+        tvmflow.compile(model, threads=1, out=out, **options)
+    assert not (out / "manifest.json").exists()
+    saved, sample = re.search(r"tvmflow compile (\S+) --sample (\S+)", str(caught.value)).groups()
+    return str(caught.value), Path(saved), Path(sample)
+
+
+def test_a_wrong_kernel_is_found_and_reproduced(tmp_path, monkeypatch):
+    pack = kernels.pack
+
+    def pack_second_layer_wrongly(task, config, hardware, weights):
+        scale = 1.01 if weights and weights[0].size == 32 * 64 * 9 else 1
+        return pack(task, config, hardware, [weight * scale for weight in weights])
+
+    monkeypatch.setattr(kernels, "pack", pack_second_layer_wrongly)
+    message, saved, sample = _failure(models.convolutions(), tmp_path)
+    assert "output 'y' is off by" in message
+    assert "first diverges at the Conv node 'second'" in message and "a kernel is at fault" in message
+    assert [node.name for node in onnx.load(saved).graph.node] == ["second"]
+    with pytest.raises(VerificationError):
+        tvmflow.compile(saved, sample=sample, threads=1)
+
+
+def test_a_wrong_conversion_is_blamed_on_the_import(tmp_path, monkeypatch):
+    to_relax = frontend.to_relax
+
+    def cosine_as_sine(model):
+        wrong = onnx.ModelProto.FromString(model.SerializeToString())
+        for node in wrong.graph.node:
+            node.op_type = node.op_type.replace("Cos", "Sin")
+        return to_relax(wrong)
+
+    monkeypatch.setattr(frontend, "to_relax", cosine_as_sine)
+    model = models.parse("g(float[9] x) => (float[9] y) { a = Neg(x) b = Abs(a) [bad] c = Cos(b) y = Add(c, a) }")
+    message, saved, _ = _failure(model, tmp_path)
+    assert "the Cos node 'bad'" in message and "the import is at fault" in message
+    assert len(onnx.load(saved).graph.node) == 1
+
+
+def test_rounding_is_told_from_a_fault(tmp_path):
+    model = models.parse("g(float[8, 2000] x) => (float[8, 1] y) { y = ReduceSum(x, axes) }", axes=np.array([1]))
+    assert "this is rounding" in _failure(model, tmp_path, rtol=0, atol=0)[0]

@@ -1,0 +1,62 @@
+import json
+
+import numpy as np
+
+import tvmflow
+from tests.bundle import models
+from tvmflow import bundle, frontend
+from tvmflow.hardware import host
+from tvmflow.kernels import Task
+
+
+def _tasks(graph, **weights):
+    return bundle.extract_tasks(frontend.import_model(models.parse(graph, **weights)), host(1), "stock")
+
+
+def test_a_key_ignores_names_and_weights_but_not_shapes_or_operators():
+    graph = "g(float[{n}, 8] {x}) => (float[{n}, 8] y) {{ t = MatMul({x}, w) y = {op}(t) }}"
+    (first,) = _tasks(graph.format(n=4, x="secret", op="Relu"), w=(8, 8))
+    (renamed,) = _tasks(graph.format(n=4, x="other", op="Relu"), w=np.ones((8, 8), np.float32))
+    (longer,) = _tasks(graph.format(n=5, x="secret", op="Relu"), w=(8, 8))
+    (tanh,) = _tasks(graph.format(n=4, x="secret", op="Tanh"), w=(8, 8))
+    assert first.key == renamed.key
+    assert len({first.key, longer.key, tanh.key}) == 3
+    assert (first.op, first.summary) == ("matmul_relu", "4x8 8x8 -> 4x8")
+    assert "secret" not in first.computation
+
+
+def test_a_task_survives_json():
+    (task,) = _tasks("g(float[4, 8] x) => (float[4, 8] y) { y = MatMul(x, w) }", w=(8, 8))
+    copy = Task.from_json(json.loads(json.dumps(task.to_json())))
+    (x, w), _ = copy.sample(np.random.default_rng(0))
+    assert copy == task == type(task).from_prim_func(copy.prim_func())
+    np.testing.assert_allclose(copy.reference([x, w], []), x @ w, rtol=1e-5)
+
+
+def test_a_reshape_costs_no_kernel():
+    assert not _tasks("g(float[4, 8] x) => (float[32] y) { y = Reshape(x, s) }", s=np.array([32]))
+
+
+def test_functions_with_several_outputs_or_no_blocks():
+    model = models.parse(
+        """g(float[3, 9] x) => (float[3, 2] top, int64[3, 2] where, float[3, 9] sums) {
+            top, where = TopK(x, two)
+            sums = CumSum(x, one)
+        }""",
+        two=np.array([2]),
+        one=np.array(1),
+    )
+    inputs = {"x": models.normal(3, 9, seed=5)}
+    models.assert_matches(tvmflow.compile(model, threads=2).run(inputs), model, inputs)
+
+
+def test_a_branch_runs_as_a_relax_function():
+    model = models.parse(
+        """g(bool c, float[4] x) => (float[4] y) {
+            y = If(c) <then_branch = t() => (float[4] a) { a = Exp(x) }, else_branch = e() => (float[4] b) { b = Neg(x) }>
+        }"""  # noqa: E501
+    )
+    compiled = tvmflow.compile(model, threads=1)
+    for condition in (True, False):
+        inputs = {"c": np.array(condition), "x": models.normal(4)}
+        models.assert_matches(compiled.run(inputs), model, inputs)
