@@ -1,8 +1,8 @@
 """Strassen's algorithm for dense layers and 1x1 convolutions: 7 products for 8, with the weights' sums precomputed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.epilogue import Arguments
 from tvmflow.kernels.geometry import geometry
-from tvmflow.kernels.staging import Staging
 from tvmflow.kernels.task import Array, Task
 from tvmflow.kernels.tir import Index
 from tvmflow.kernels.transformed import Strip, Transform, TransformedFamily
@@ -25,10 +24,6 @@ _RIGHT = ((1, 0, 0, 1), (1, 0, 0, 0), (0, 1, 0, -1), (-1, 0, 1, 0), (0, 0, 0, 1)
 _RESULT = ((1, 0, 0, 1, -1, 0, 1), (0, 0, 1, 0, 1, 0, 0), (0, 1, 0, 1, 0, 0, 0), (1, -1, 1, 0, 0, 1, 0))
 
 
-class _Namer(Protocol):
-    def __call__(self, value: Any, /) -> Any: ...
-
-
 def _signed_sum(signs: Sequence[int], values: Sequence[Any]) -> Any:
     first, *added = (value for sign, value in zip(signs, values, strict=True) if sign > 0)
     total = sum(added, first)
@@ -37,7 +32,7 @@ def _signed_sum(signs: Sequence[int], values: Sequence[Any]) -> Any:
     return total
 
 
-def _mix(rule: Matrix, values: Sequence[Any], levels: int, name: _Namer) -> list[Any]:
+def _mix(rule: Matrix, values: Sequence[Any], levels: int, name: Callable[[Any], Any]) -> list[Any]:
     """Apply the rule at every level. Values are ordered by quadrant (or product), outermost level first."""
     if levels == 0:
         return list(values)
@@ -71,12 +66,18 @@ class _Strassen(Transform):
         quadrants = [blocks[column, :, row].T for row, column in _cells(self.levels)]
         return np.stack(_mix(_RIGHT, quadrants, self.levels, np.asarray))
 
+    def _pixel(self, row: Index) -> Index:
+        task = self.task
+        if task.strides == (1, 1):
+            return row
+        image, y, x = tir.unravel(row, (task.batch, *task.output_size))
+        return (image * task.size[0] + y * task.strides[0]) * task.size[1] + x * task.strides[1]
+
     def forward(self, code: Code, source: Pointer, patch: Index, target: Pointer, step: int) -> None:
-        pixel = Staging(geometry(self.task)).pixel
         # Rows past the end repeat the last one; their results are dropped.
         rows = [patch * self.side + i for i in range(self.side)]
         rows = [tir.least(row, self.rows - 1) for row in rows] if self.rows % self.side else rows
-        starts = [code.pin(source + pixel(row) * self.task.channels) for row in rows]
+        starts = [code.pin(source + self._pixel(row) * self.task.channels) for row in rows]
 
         def vector(channel: Index, lanes: int) -> None:
             values = [(starts[row] + part * self.depth + channel).load(lanes) for row, part in _cells(self.levels)]

@@ -64,7 +64,7 @@ def widen(value: Expr, width: int) -> Expr:
     """With zeros in the added lanes."""
     if lanes(value) == width:
         return value
-    return pick([value, splat(0, lanes(value))], [min(lane, lanes(value)) for lane in range(width)])
+    return pick([value, splat(0, width)], [min(lane, lanes(value)) for lane in range(width)])
 
 
 def fma(a: Expr, b: Expr | float, c: Expr | float) -> Expr:

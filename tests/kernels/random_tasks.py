@@ -1,0 +1,197 @@
+"""Seeded tasks of every kind, with sizes that no tile divides."""
+
+import math
+
+from tvmflow.kernels.attention import Attention
+from tvmflow.kernels.conv import Conv
+from tvmflow.kernels.elementwise import Elementwise
+from tvmflow.kernels.formula import Term
+from tvmflow.kernels.matmul import Matmul
+from tvmflow.kernels.normalize import Normalize
+from tvmflow.kernels.pool import Pool
+from tvmflow.kernels.reduce import Reduce
+from tvmflow.kernels.resize import Resize
+from tvmflow.kernels.task import Access
+
+BIAS = (Term("x"), Term("channel"), Term("add", (0, 1)))
+EPILOGUES = [
+    (),
+    (*BIAS, Term("at_least", (2,))),
+    (*BIAS, Term("tensor"), Term("add", (2, 3))),
+    (*BIAS, Term("sigmoid", (2,)), Term("mul", (2, 3)), Term("tensor"), Term("sub", (4, 5))),
+]
+PROLOGUES = [(), (), (Term("x"), Term("leaky_relu", (0,), 0.1)), (Term("x"), Term("at_least", (0,), 0.5))]
+
+
+def fused(rng, channels):
+    first = rng.randint(0, 5)
+    return {
+        "epilogue": rng.choice(EPILOGUES),
+        "placement": rng.choice([None, (first + channels + rng.randint(0, 3), first)]),
+    }
+
+
+def pairs(rng, rank, low, high, height):
+    return (rng.randint(low, high) if rank == 2 else height, rng.randint(low, high))
+
+
+def conv(rng, *, depth=(1, 21), columns=(1, 45), groups=(1, 1, 3), max_stride=3, transposed=False, plain=False):
+    while True:
+        rank, group_count = rng.choice([1, 2]), rng.choice(groups)
+        filters = group_count * rng.randint(*columns)
+        task = Conv(
+            rank=rank,
+            batch=rng.choice([1, 1, 2, 3]),
+            size=pairs(rng, rank, 1, 90 if rank == 1 else 19, 1),
+            channels=group_count * rng.randint(*depth),
+            filters=filters,
+            window=pairs(rng, rank, 1, 8 if rank == 1 else 4, 1),
+            strides=pairs(rng, rank, 1, max_stride, 1),
+            dilations=pairs(rng, rank, 1, rng.choice([1, 1, 5]), 1),
+            pads_before=pairs(rng, rank, 0, rng.choice([0, 2, 9]), 0),
+            pads_after=pairs(rng, rank, -1 if transposed else 0, rng.choice([0, 2, 9]), 0),
+            groups=group_count,
+            transposed=transposed,
+            prologue=rng.choice(PROLOGUES),
+            planar=not plain and rng.random() < 0.2,
+            gathered=not plain and rng.random() < 0.2,
+            **fused(rng, filters),
+        )
+        if min(task.output_size) >= 1:
+            return task
+
+
+def dense(rng, multiple=1, least=1):
+    channels, filters = (multiple * rng.randint(least, least + 40) for _ in range(2))
+    rows = rng.choice([1, rng.randint(2, 70)]) if least == 1 else rng.randint(16, 70)
+    return Conv(rank=0, size=(1, rows), channels=channels, filters=filters, **fused(rng, filters))
+
+
+def pointwise(rng):
+    channels, filters = (4 * rng.randint(32, 45) for _ in range(2))
+    return Conv(
+        rank=2,
+        batch=rng.randint(1, 2),
+        size=pairs(rng, 2, 7, 12, 1),
+        strides=pairs(rng, 2, 1, 2, 1),
+        channels=channels,
+        filters=filters,
+        prologue=rng.choice(PROLOGUES),
+        **fused(rng, filters),
+    )
+
+
+def pool(rng):
+    rank, channels = rng.choice([1, 2]), rng.randint(1, 30)
+    window, strides = pairs(rng, rank, 1, 5, 1), pairs(rng, rank, 1, 3, 1)
+    size = tuple(k + rng.randint(0, 30) * (k > 1 or axis) for axis, k in enumerate(window))
+    before, after = (tuple(rng.randint(0, k - 1) for k in window) for _ in range(2))
+    rounding = rng.choice([math.floor, math.ceil])
+    outputs = [
+        min(rounding((n + a + b - k) / s) + 1, math.ceil((n + a) / s))
+        for n, a, b, k, s in zip(size, before, after, window, strides, strict=True)
+    ]
+    return Pool(
+        mode=rng.choice(["max", "average"]),
+        batch=rng.randint(1, 2),
+        size=size,
+        output_size=outputs,
+        channels=channels,
+        window=window,
+        strides=strides,
+        pads_before=before,
+        pads_after=after,
+        counts_pads=rng.random() < 0.5,
+        **fused(rng, channels),
+    )
+
+
+def access(rng, shape, broadcast=0.0):
+    """A transposed, sliced and perhaps broadcast array."""
+    order = rng.sample(range(len(shape)), len(shape)) if rng.random() < 0.5 else range(len(shape))
+    strides, size = [0] * len(shape), 1
+    for axis in reversed(order):
+        if rng.random() >= broadcast:
+            strides[axis], size = size, size * (shape[axis] + rng.choice([0, 0, 2]))
+    offset = rng.randint(0, 3)
+    return Access(size + offset, tuple(strides), offset)
+
+
+def product_fields(rng):
+    batch = tuple(rng.randint(1, 3) for _ in range(rng.randint(1, 2)))
+    rows, depth, columns = rng.randint(1, 40), rng.randint(1, 35), rng.randint(1, 70)
+    left, right = access(rng, (*batch, rows, depth)), access(rng, (*batch, depth, columns), 0.1)
+    return {"batch": batch, "rows": rows, "depth": depth, "columns": columns, "left": left, "right": right}
+
+
+def matmul(rng):
+    fields = product_fields(rng)
+    return Matmul(target=access(rng, (*fields["batch"], fields["rows"], fields["columns"])), **fields)
+
+
+def attention(rng):
+    fields, features = product_fields(rng), rng.randint(1, 40)
+    batch, rows, keys = fields["batch"], fields["rows"], fields["columns"]
+    return Attention(
+        scale=0.3,
+        features=features,
+        values=access(rng, (*batch, keys, features)),
+        mask=rng.choice([None, access(rng, (*batch, rows, keys), 0.4)]),
+        target=access(rng, (*batch, rows, features)),
+        **fields,
+    )
+
+
+def normalize(rng):
+    size, mode = rng.randint(2, 150), rng.choice(["softmax", "layer_norm", "rms_norm"])
+    return Normalize(mode=mode, rows=rng.randint(1, 9), size=size, epsilon=1e-3, **fused(rng, size))
+
+
+def reduce(rng):
+    inner, extent = rng.choice([1, rng.randint(2, 150)]), rng.choice([rng.randint(1, 50), rng.randint(2000, 5000)])
+    return Reduce(mode=rng.choice(["sum", "mean", "max"]), outer=rng.randint(1, 4), extent=extent, inner=inner)
+
+
+def resize(rng):
+    channels = rng.randint(1, 20)
+    sizes = {name: pairs(rng, 2, 1, high, 1) for name, high in (("size", 9), ("output_size", 15), ("taps", 4))}
+    return Resize(batch=rng.randint(1, 2), channels=channels, **sizes, **fused(rng, channels))
+
+
+def elementwise(rng):
+    shape = tuple(rng.choice([2, 3, rng.randint(1, 20), rng.randint(60, 90)]) for _ in range(rng.randint(1, 3)))
+    steps = (
+        *BIAS,
+        Term("tensor"),
+        Term(rng.choice(["max", "min", "mul"]), (2, 3)),
+        Term(rng.choice(["tanh", "abs"]), (4,)),
+    )
+    tensors = (access(rng, shape), access(rng, shape, 0.3))
+    return Elementwise(
+        shape=shape, tensors=tensors, constants=(access(rng, shape, 0.6),), target=access(rng, shape), steps=steps
+    )
+
+
+def wide_conv(rng, **options):
+    return conv(rng, depth=(4, 40), columns=(4, 45), plain=True, **options)
+
+
+# name: (the variant under test, how to draw a task)
+KINDS = {
+    "direct": ("direct", conv),
+    "direct-transposed": ("direct", lambda rng: conv(rng, transposed=True, max_stride=4)),
+    "direct-dense": ("direct", dense),
+    "dot": ("dot", lambda rng: conv(rng, depth=(4, 30), columns=(1, 6), transposed=rng.random() < 0.3)),
+    "depthwise": ("depthwise", lambda rng: conv(rng, depth=(1, 1), columns=(1, 1), groups=range(2, 40), plain=True)),
+    "winograd": ("winograd", lambda rng: wide_conv(rng, max_stride=1)),
+    "winograd-transposed": ("winograd", lambda rng: wide_conv(rng, transposed=True)),
+    "strassen-dense": ("strassen", lambda rng: dense(rng, multiple=4, least=32)),
+    "strassen-conv": ("strassen", pointwise),
+    "matmul": ("matmul", matmul),
+    "attention": ("attention", attention),
+    "normalize": ("normalize", normalize),
+    "pool": ("pool", pool),
+    "reduce": ("reduce", reduce),
+    "resize": ("resize", resize),
+    "elementwise": ("elementwise", elementwise),
+}

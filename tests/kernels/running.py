@@ -1,0 +1,39 @@
+"""Runs one kernel in a child process, between pages that fault when touched."""
+
+import ctypes
+import mmap
+
+import numpy as np
+
+from tvmflow import isolation, kernels
+from tvmflow.bundle.runtime import tensor
+from tvmflow.bundle.threads import use_threads
+
+
+def _guarded(array, at_end):
+    """A copy that starts just after a forbidden page, or ends as near to one as alignment allows."""
+    array, page = np.ascontiguousarray(array).reshape(-1), mmap.PAGESIZE
+    usable = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, usable + 2 * page), np.uint8)
+    memory[:] = 0xFF  # NaN, should a kernel use what lies beside its data
+    for guard in (0, page + usable):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), page, 0) == 0
+    start = page + (usable - array.nbytes) // 64 * 64 * at_end
+    copy = memory[start : start + array.nbytes].view(array.dtype)
+    copy[:] = array
+    return copy, memory[start + array.nbytes : page + usable]
+
+
+def _run(task, config, hardware, inputs, weights):
+    use_threads(hardware.threads)
+    module = kernels.build(task, config, hardware)
+    arrays = [*inputs, *kernels.pack(task, config, hardware, weights), np.zeros(task.output_type.size, np.float32)]
+    for at_end in (False, True):
+        copies, margins = zip(*(_guarded(array, at_end) for array in arrays), strict=True)
+        module["kernel"](*map(tensor, copies))
+        assert (margins[-1] == 0xFF).all(), "wrote past the output"
+    return copies[-1].reshape(task.output_type.shape).copy()
+
+
+def run_kernel(task, config, hardware, inputs, weights=()):
+    return isolation.call(_run, task, config, hardware, inputs, weights, timeout=120)

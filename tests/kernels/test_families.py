@@ -1,0 +1,75 @@
+import os
+import random
+
+import numpy as np
+import pytest
+
+from tests.kernels.random_tasks import BIAS, KINDS
+from tests.kernels.running import run_kernel
+from tvmflow import hardware, kernels
+from tvmflow.kernels import Task
+from tvmflow.kernels.conv import Conv
+
+SEEDS = int(os.environ.get("KERNEL_TEST_SEEDS", "6"))
+
+
+class OtherVectors(hardware.Hardware):
+    """Kernels laid out for another vector unit. LLVM splits the vectors to fit this one."""
+
+    width: int
+
+    @property
+    def lanes(self):
+        return self.width
+
+    @property
+    def registers(self):
+        return 32
+
+
+def machine(seed):
+    host = hardware.host([1, 2, 3][seed // 2 % 3])
+    return OtherVectors(width=[4, 16][seed // 3 % 2], **host.model_dump()) if seed % 3 == 2 else host
+
+
+def check(task, config, target):
+    inputs, weights = task.sample(np.random.default_rng(0))
+    expected = task.reference(inputs, weights)
+    error = np.abs(run_kernel(task, config, target, inputs, weights) - expected).max()
+    assert error <= (4e-6 + kernels.inexactness(task, config)) * max(1, np.abs(expected).max()), f"{task!r} {config}"
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("kind", KINDS)
+def test_random_configuration_matches_the_reference(kind, seed):
+    (variant, draw), rng, target = KINDS[kind], random.Random(f"{kind}{seed}"), machine(seed)
+    task = next(task for task in (draw(rng) for _ in range(100)) if variant in kernels.spaces(task, target))
+    assert Task.from_json(task.to_json()) == task
+    assert kernels.inexactness(task, kernels.default(task, target, 0)) == 0
+    check(task, rng.choice([c for c in kernels.candidates(task, target) if c.variant == variant]), target)
+
+
+def test_every_family_is_drawn():
+    assert {variant for variant, _ in KINDS.values()} == set(kernels.FAMILIES)
+
+
+IMAGE = Conv(rank=2, size=(13, 17), channels=9, filters=19, window=(3, 3), pads_before=(1, 1), pads_after=(1, 1))
+SIGNAL = Conv(rank=1, size=(1, 101), channels=9, filters=19, window=(1, 3), dilations=(1, 2), pads_before=(0, 2))
+DENSE = Conv(rank=0, size=(1, 37), channels=132, filters=140, epilogue=BIAS)
+
+
+@pytest.mark.parametrize(
+    ("task", "tile"),
+    [(task, tile) for task, tiles in ((IMAGE, range(2, 7)), (SIGNAL, range(2, 11)), (DENSE, (1, 2))) for tile in tiles],
+    ids=lambda value: getattr(value, "op", value),
+)
+def test_every_transform_size(task, tile):
+    host = hardware.host(1)
+    check(task, next(c for c in kernels.candidates(task, host) if c.knobs.get("tile") == tile), host)
+
+
+@pytest.mark.parametrize("task", [IMAGE, SIGNAL, DENSE], ids=lambda task: task.op)
+def test_compact_tasks_only_pad_their_weights(task):
+    compact, host = task.model_copy(update={"compact": True}), hardware.host(1)
+    assert set(kernels.spaces(compact, host)) == {"direct"}
+    assert compact.key != task.key
