@@ -10,6 +10,7 @@ import onnx
 from onnx import numpy_helper
 
 from tvmflow import frontend
+from tvmflow.frontend.reference import reference_outputs
 
 NAMES = ("hifigan", "vgg19", "resnet50", "shufflenet", "minilm")
 
@@ -49,7 +50,7 @@ def with_seeded_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     nodes = [node for node in graph.node if node.op_type != "ConstantOfShape"]
     shapes = {name: array.shape for name, array in stored.items() if array.dtype == np.float32}
     shapes |= {n.output[0]: tuple(stored[n.input[0]]) for n in graph.node if n.op_type == "ConstantOfShape"}
-    summed = {name for node in nodes if node.op_type == "Sum" for name in node.input}
+    next_op = {name: node.op_type for node in nodes for name in node.input}
 
     seeded = onnx.ModelProto(ir_version=4, opset_import=model.opset_import)
     seeded.graph.name = graph.name
@@ -59,19 +60,34 @@ def with_seeded_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     uses = {name: (node, position) for node in nodes for position, name in enumerate(node.input)}
     for name, (node, position) in uses.items():
         if name in shapes:
-            array = _draw(random, node.op_type, position, shapes[name], ends_branch=node.output[0] in summed)
+            array = _draw(random, node.op_type, position, shapes[name], next_op.get(node.output[0], ""))
         elif name in stored:
             array = stored[name]
         else:
             continue
         seeded.graph.initializer.add().CopyFrom(numpy_helper.from_array(array, name))
+    _calibrate_logits(seeded, random)
     return seeded
 
 
-def _draw(random: np.random.Generator, op: str, position: int, shape: tuple[int, ...], ends_branch: bool) -> np.ndarray:
+def _calibrate_logits(model: onnx.ModelProto, random: np.random.Generator) -> None:
+    """Scales the last layer so that the softmax is neither saturated nor flat, either of which would hide errors."""
+    last = [node for node in model.graph.node if node.op_type in ("Gemm", "Conv")][-1]
+    (image,) = model.graph.input
+    pixels = random.standard_normal([dim.dim_value for dim in image.type.tensor_type.shape.dim], np.float32)
+    model.graph.output.add(name=last.output[0])
+    (outputs,), _ = reference_outputs(model, [{image.name: pixels}])
+    model.graph.output.pop()
+    for tensor in model.graph.initializer:
+        if tensor.name == last.input[1]:
+            tensor.raw_data = (numpy_helper.to_array(tensor) * (1.5 / outputs[last.output[0]].std())).tobytes()
+
+
+def _draw(random: np.random.Generator, op: str, position: int, shape: tuple[int, ...], next_op: str) -> np.ndarray:
     if op == "BatchNormalization" and position in (1, 4):
-        # Small scales before a residual sum keep the variance from doubling in each block.
-        return random.uniform(0.8, 1.2, shape).astype(np.float32) * (0.35 if ends_branch and position == 1 else 1)
+        # He's gain makes up for a Relu, so it is taken back where none follows, and more so before a residual sum.
+        gain = {"Relu": 1.0, "Sum": 0.35}.get(next_op, math.sqrt(0.5)) if position == 1 else 1.0
+        return random.uniform(0.8, 1.2, shape).astype(np.float32) * gain
     weights = random.standard_normal(shape, np.float32)
     weights *= math.sqrt(2 / math.prod(shape[1:])) if len(shape) > 1 else 0.05
     return weights

@@ -119,7 +119,8 @@ class _Cleaner(Graph):
             self.problems.setdefault((schemas.full_name(node), str(error)), []).append(self.origin)
             if isinstance(error, NotConstantError):
                 self.not_constant.append(error.value)
-        except (ValueError, IndexError, KeyError, ZeroDivisionError) as error:
+        except (ValueError, LookupError, ArithmeticError, TypeError, AttributeError) as error:
+            # Rules trust a node to fit its schema: operands of the right number, kind and rank.
             raise InputError(f"The {node.op_type} node {self.origin!r} is malformed: {error}") from error
         scope.tensors.update(dict.fromkeys(node.output, _REFUSED))
 

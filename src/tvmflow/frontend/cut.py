@@ -2,6 +2,7 @@
 
 import difflib
 import heapq
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 import onnx
@@ -36,6 +37,8 @@ def needed_nodes(graph: onnx.GraphProto, outputs: Iterable[str], given: Collecti
     """The nodes that compute `outputs`, producers first and otherwise in the file's order."""
     nodes = list(graph.node)
     producers = {name: index for index, node in enumerate(nodes) for name in node.output if name and name not in given}
+    if repeated := [n for n, count in Counter(n for node in nodes for n in node.output if n).items() if count > 1]:
+        raise InputError(f"The graph makes the tensor {repeated[0]!r} more than once")
     waiting: dict[int, set[int]] = {}
     consumers: dict[int, list[int]] = {}
     stack = [producers[name] for name in outputs if name in producers]

@@ -66,8 +66,6 @@ def import_model(
         for graph, group in zip(graphs, samples, strict=True)
     ]
     for name, array in fixed.items():
-        log.warning(
-            "The input %r decides a shape, so the build takes only the sample's value: %s", name, array.tolist()
-        )
+        log.warning("The input %r decides a shape, so only the sample's value can be run: %s", name, array.tolist())
     fixed_inputs = {name: array.ravel().tolist() for name, array in fixed.items()}
     return Imported(digest, model, buckets, ranges, fixed_inputs, reference)

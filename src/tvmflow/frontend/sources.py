@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 import onnx
-from onnx.external_data_helper import load_external_data_for_model, uses_external_data
+from onnx.external_data_helper import load_external_data_for_tensor, uses_external_data
 
 from tvmflow.errors import InputError, TvmflowError, UnsupportedError
 from tvmflow.settings import Settings
@@ -35,17 +35,19 @@ def fetch(uri: str) -> Path:
 def read_model(path: Path) -> tuple[onnx.ModelProto, str]:
     """The model with its external data loaded, and the SHA-256 of its file followed by its data files."""
     model = _parse(path)
-    files = [path, *(path.parent / location for location in _external_locations(model, path))]
+    files = {location: _data_file(path, location) for location in _external_locations(model, path)}
     digest = hashlib.sha256()
-    for file in files:
-        if not file.is_file():
-            raise InputError(f"{path} keeps weights in {file.name}, which is missing; put it beside the model")
+    for file in (path, *files.values()):
         with file.open("rb") as stream:
             while block := stream.read(1 << 20):
                 digest.update(block)
     try:
-        load_external_data_for_model(model, str(path.parent))
-    except (onnx.checker.ValidationError, ValueError, OSError) as error:
+        for tensor in _external_tensors(model):
+            entry = next(entry for entry in tensor.external_data if entry.key == "location")
+            file = files[entry.value]
+            entry.value = file.name
+            load_external_data_for_tensor(tensor, str(file.parent))
+    except (onnx.checker.ValidationError, ValueError, OSError, StopIteration) as error:
         raise InputError(f"Cannot read the external data of {path}: {error}") from error
     return model, digest.hexdigest()
 
@@ -95,8 +97,22 @@ def _may_have_external_data(path: Path) -> bool:
     return False
 
 
+def _data_file(path: Path, location: str) -> Path:
+    """onnx follows no links, but the hub's cache links a model and its data into one other folder."""
+    file = (path.parent / location).resolve()
+    if not any(file.is_relative_to(folder) for folder in (path.parent.resolve(), path.resolve().parent)):
+        raise InputError(f"{path} takes weights from {location!r}, a link that leads outside its own folder")
+    if not file.is_file():
+        raise InputError(f"{path} keeps weights in {location}, which is missing; put it beside the model")
+    return file
+
+
+def _external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    return list(filter(uses_external_data, onnx.external_data_helper._get_all_tensors(model)))
+
+
 def _external_locations(model: onnx.ModelProto, path: Path) -> list[str]:
-    tensors = filter(uses_external_data, onnx.external_data_helper._get_all_tensors(model))
+    tensors = _external_tensors(model)
     locations = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
     for location in locations:
         if Path(location).is_absolute() or ".." in Path(location).parts:

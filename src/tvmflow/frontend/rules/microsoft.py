@@ -86,7 +86,8 @@ def embed_layer_norm(
     total = g.op("Gather", words, ids) + g.op("Gather", places, place_ids or positions(ids, 1))
     if segments and segment_ids:
         total += g.op("Gather", segments, segment_ids)
-    lengths = g.op("ReduceSum", mask, [1], keepdims=0) if mask else g.constant(np.zeros(ids.shape[0], np.int32))
+    seen = g.op("Equal", mask, 1).cast(np.int32) if mask else g.constant(np.zeros(ids.shape, np.int32))
+    lengths = g.op("ReduceSum", seen, [1], keepdims=0)
     return g.op("LayerNormalization", total, gamma, beta, epsilon=epsilon), lengths, total
 
 

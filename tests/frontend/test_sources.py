@@ -1,0 +1,117 @@
+import io
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.frontend.helpers import check_rewrite, parse
+from tvmflow import frontend, store
+from tvmflow.errors import InputError
+
+DENSE = parse("(float[2,32] x) => (float[2,32] y) { y = MatMul(x, w) }", w=(32, 32))
+
+
+def checkpoint() -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps({}))
+    return buffer.getvalue()
+
+
+def save_with_external_data(folder: Path) -> Path:
+    copy = onnx.ModelProto.FromString(DENSE.SerializeToString())
+    onnx.save(copy, folder / "model.onnx", save_as_external_data=True, location="model.data")
+    return folder / "model.onnx"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (DENSE.SerializeToString()[:900], "truncated"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
+        (b"\n<!DOCTYPE html><html>404</html>", "web page"),
+        (checkpoint(), "torch.onnx.export"),
+        (b'\x10\0\0\0\0\0\0\0{"weight":{}}', "safetensors"),
+        (b"just some words", "not an ONNX model"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_is_no_model_is_named_for_what_it_is(tmp_path, content, message):
+    (tmp_path / "model.onnx").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        frontend.import_model(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("absent.onnx", "No such model"),
+        (".", "directory"),
+        ("ftp://x/y", "s3://"),
+        ("hf://owner/repo", "names no file"),
+    ],
+)
+def test_bad_locations(source, message):
+    with pytest.raises(InputError, match=message):
+        frontend.import_model(source)
+
+
+def test_external_data_is_loaded_and_digested(tmp_path):
+    folder = tmp_path / "mes modèles"
+    folder.mkdir()
+    first = check_rewrite(path := save_with_external_data(folder))
+    (folder / "model.data").write_bytes(np.ones((32, 32), np.float32).tobytes())
+    assert frontend.import_model(path).source_sha256 != first.source_sha256
+    (folder / "model.data").write_bytes(b"short")
+    with pytest.raises(InputError, match="external data"):
+        frontend.import_model(path)
+    (folder / "model.data").unlink()
+    with pytest.raises(InputError, match=r"model\.data, which is missing"):
+        frontend.import_model(path)
+
+
+def test_external_data_may_not_leave_the_folder(tmp_path):
+    model = onnx.load(save_with_external_data(tmp_path), load_external_data=False)
+    model.graph.initializer[0].external_data[0].value = "../model.data"
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/model.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(InputError, match="outside its own folder"):
+        frontend.import_model(tmp_path / "inner/model.onnx")
+
+
+def test_external_data_may_be_linked_as_in_the_hub_cache(tmp_path):
+    save_with_external_data(tmp_path)
+    (tmp_path / "snapshot").mkdir()
+    for name in ("model.onnx", "model.data"):
+        (tmp_path / name).rename(tmp_path / f"blob-{name}")
+        (tmp_path / "snapshot" / name).symlink_to(tmp_path / f"blob-{name}")
+    check_rewrite(tmp_path / "snapshot/model.onnx")
+
+
+def test_a_link_may_not_lead_external_data_elsewhere(tmp_path):
+    (tmp_path / "inner").mkdir()
+    path = save_with_external_data(tmp_path / "inner")
+    (tmp_path / "inner/model.data").rename(tmp_path / "private")
+    (tmp_path / "inner/model.data").symlink_to(tmp_path / "private")
+    with pytest.raises(InputError, match="outside its own folder"):
+        frontend.import_model(path)
+
+
+def test_a_model_on_s3_comes_with_its_external_data(tmp_path, s3_uri):
+    local = frontend.import_model(save_with_external_data(tmp_path))
+    bucket = store.open_store(s3_uri)
+    for name in ("model.onnx", "model.data"):
+        bucket.put_file(name, tmp_path / name)
+    assert frontend.import_model(f"{s3_uri}/model.onnx").source_sha256 == local.source_sha256
+    with pytest.raises(InputError, match="absent"):
+        frontend.import_model(f"{s3_uri}/absent.onnx")
+
+
+def test_minilm_from_the_hub():
+    model = "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
+    imported = check_rewrite(model, shapes={"input_ids": [(1, 8)]})
+    assert imported.index_ranges == {"input_ids": (-30522, 30521), "token_type_ids": (-2, 1)}
