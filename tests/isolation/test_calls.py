@@ -59,7 +59,13 @@ def eat_memory():
 def surroundings():
     print("library noise")
     logging.getLogger("tvmflow.somewhere").warning("mind %s", "this")
-    return Path.cwd(), os.environ.get("COLOUR"), "tvm" in sys.modules, psutil.Process().num_threads(), os.getsid(0)
+    return (
+        Path.cwd(),
+        os.environ.get("COLOUR"),
+        "tvm" in sys.modules,
+        psutil.Process().num_threads(),
+        os.getpgid(os.getppid()),
+    )
 
 
 def test_calls_from_many_threads_each_get_their_own_result():
@@ -73,9 +79,9 @@ def test_a_call_is_a_warm_quiet_copy_of_its_caller_outside_its_terminal(tmp_path
     isolation.call(os.getpid)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLOUR", "green")
-    *seen, session = isolation.call(surroundings)
+    *seen, worker_group = isolation.call(surroundings)
     assert seen == [tmp_path, "green", True, 1]
-    assert session != os.getsid(0)
+    assert worker_group != os.getpgid(0)
     assert caplog.messages == ["mind this"]
     assert "noise" not in "".join(capfd.readouterr())
 

@@ -9,6 +9,7 @@ from tvmflow.tuning import Options
 from tvmflow.tuning.options import STRATEGY_NAMES
 from tvmflow.tuning.spaces import KnobSpace
 from tvmflow.tuning.strategies import History, propose
+from tvmflow.tuning.trial import ratio
 
 SPACE = KnobSpace(Hill(), PAPER_CPU)
 EVERYTHING = kernels.candidates(Hill(), PAPER_CPU)
@@ -85,3 +86,11 @@ def test_options_take_the_old_spellings_and_durations():
 def test_bad_options_are_explained(fields, message):
     with pytest.raises(ValidationError, match=message):
         Options(**fields)
+
+
+def test_a_ratio_survives_drift_and_interruptions():
+    drift = [1.0, 1.0, 1.1, 1.4, 1.4, 1.4, 1.0]
+    interrupted = [9, 1, 5, 1, 7, 8, 1]
+    anchor = [speed * delay for speed, delay in zip(drift, interrupted, strict=True)]
+    assert ratio([0.9 * speed for speed in drift], anchor) == pytest.approx(0.9)
+    assert ratio([0.9, 5], [7, 1, 1]) == pytest.approx(0.9)

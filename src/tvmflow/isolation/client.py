@@ -65,8 +65,8 @@ def start() -> Worker:
                     stderr=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
                     env=os.environ | _ONE_THREAD,
-                    # Out of reach of the terminal's Ctrl-C.
-                    start_new_session=True,
+                    # Out of reach of the terminal's Ctrl-C. A session of its own would escape `nice` too.
+                    process_group=0,
                 )
             if current:
                 current.control.close()

@@ -25,6 +25,7 @@ from tvmflow.tuning.options import Options
 _HOPELESS = {1: 3.0, 2: 2.0, 3: 1.3}
 # One sample may be this much too long because the process was descheduled.
 _HICCUP_SECONDS = 0.02
+_CALM = 1.2
 
 
 @dataclass(frozen=True)
@@ -128,9 +129,10 @@ def race(site: Site, entrants: Sequence[Checked], options: Options, flush: bool,
 
 def ratio(samples: Sequence[float], anchor: Sequence[float]) -> float:
     """How long an entrant takes relative to the anchor, from samples of the same turns."""
-    if len(samples) <= max(_HOPELESS):  # too few for a median to hide a hiccup
-        return min(samples) / min(anchor[: len(samples)])
-    return statistics.median(own / other for own, other in zip(samples, anchor, strict=False))
+    own, other = np.array(samples), np.array(anchor[: len(samples)])
+    # Other programs only ever add time, so the turns in which both were near their fastest are the true ones.
+    calm = (own <= _CALM * own.min()) & (other <= _CALM * other.min())
+    return float(np.median(own[calm] / other[calm]) if calm.any() else own.min() / other.min())
 
 
 def _sampler(run: Callable[[], Any], flushed: Sequence[Array], options: Options) -> Callable[[], float]:
@@ -138,16 +140,16 @@ def _sampler(run: Callable[[], Any], flushed: Sequence[Array], options: Options)
     tensors = [runtime.tensor(array) for array in flushed]
 
     def sample() -> float:
-        calls, total, start = 0, 0.0, time.perf_counter()
+        calls: list[float] = []
+        start = time.perf_counter()
         with isolation.time_limit(options.run_timeout * options.number + options.min_time):
-            while calls < options.number or time.perf_counter() - start < options.min_time:
+            while len(calls) < options.number or time.perf_counter() - start < options.min_time:
                 if tensors:
                     flush(0, *tensors)
                 before = time.perf_counter()
                 run()
-                total += time.perf_counter() - before
-                calls += 1
-        return total / calls
+                calls.append(time.perf_counter() - before)
+        return statistics.median(calls)
 
     # The first call pays for page faults and for starting threads.
     with isolation.time_limit(options.run_timeout):
