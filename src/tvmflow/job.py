@@ -7,12 +7,22 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from tvmflow.errors import InputError
 from tvmflow.shapes import Dims, Shapes
 from tvmflow.tuning.options import OnMissing, Options
 
+DURATIONS = ("budget", "latency_goal", "min_time", "build_timeout", "run_timeout")
 _OTHER_SPELLINGS = {
     "shapes": "shape",
     "dims": "dim",
@@ -113,6 +123,11 @@ class Job(Options, ModelOptions):
         "default", description="For a task with no record: use its computed default, sample a few trials, or fail."
     )
     print_json: bool = Field(False, description="Have the command print its summary as JSON, alone on standard output.")
+
+    @field_validator(*DURATIONS, "strategy", "allocation", "kernels", "cache_flush", "on_missing", "ops", mode="before")
+    @classmethod
+    def _any_letter_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _has_models(self) -> Self:

@@ -43,9 +43,8 @@ def _pairs(value: Any, example: str) -> Iterator[tuple[str, Any]]:
 
 
 def _shapes(value: Any) -> list[Shape]:
-    several = isinstance(value, list | tuple) and not all(str(item).strip().lstrip("-").isdecimal() for item in value)
-    if several and not all(isinstance(item, list | tuple) or re.search(r"\d\D+\d", str(item)) for item in value):
-        several = False  # one shape with a faulty extent
+    # A list of plain numbers is one shape.
+    several = isinstance(value, list | tuple) and any(re.search(r"[\[(]|\d\D+\d", str(item)) for item in value)
     return [_extents(shape) for shape in (value if several else [value])]
 
 

@@ -1,14 +1,12 @@
 """`tvmflow run` and `tvmflow bench`: the commands that load a bundle."""
 
-import zipfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from tvmflow.cli import output
 from tvmflow.cli.options import Json, Verbose
-from tvmflow.errors import InputError
 from tvmflow.report import words
 
 Bundle = Annotated[str, typer.Argument(metavar="BUNDLE", help="A bundle's folder or store URI.")]
@@ -21,13 +19,14 @@ def run(
     verbose: Verbose = False,
 ) -> None:
     """Run a bundle once."""
+    from tvmflow.arrays import read_npz, write_npz
     from tvmflow.bundle import load
     from tvmflow.report.terminal import print_table, table
 
-    arrays = _read_arrays(inputs)
+    arrays = read_npz(inputs)
     results = load(bundle).run(arrays)
     if outputs:
-        _write_arrays(outputs, results)
+        write_npz(outputs, results)
     rows = [
         [name, array.dtype, words.shape(array.shape)]
         + ([f"{float(array.min()):.4g}", f"{float(array.max()):.4g}"] if array.size else [])
@@ -51,20 +50,18 @@ def bench(
 ) -> None:
     """Time a bundle beside other runtimes, interleaved and at equal threads."""
     from tvmflow import evaluation
+    from tvmflow.arrays import read_npz
     from tvmflow.bundle import load
     from tvmflow.report import terminal
-    from tvmflow.report.live import LiveDisplay
     from tvmflow.report.summary import mean_latency, speedup
 
     peers = [name for name in dict.fromkeys(against.lower().replace(",", " ").split()) if name != "none"]
     evaluation.check_peers(peers)
-    arrays = _read_arrays(inputs) if inputs else None
+    arrays = read_npz(inputs) if inputs else None
     model = load(bundle)
     buckets = range(len(model.manifest.buckets)) if arrays is None else [model.bucket_of(arrays)]
-    console = output.console(as_json)
-    with LiveDisplay(console) as display, display.waiting("timing"):
-        benchmarks = [evaluation.benchmark(model, peers, inputs=arrays, bucket=b, seconds=seconds) for b in buckets]
-        profiles = [evaluation.profile(model, inputs=arrays, bucket=b, seconds=seconds) for b in buckets if profile]
+    benchmarks = [evaluation.benchmark(model, peers, inputs=arrays, bucket=b, seconds=seconds) for b in buckets]
+    profiles = [evaluation.profile(model, inputs=arrays, bucket=b, seconds=seconds) for b in buckets if profile]
     for peer, reason in benchmarks[0].skipped.items():
         output.log.warning("%s cannot run this model: %s", peer, reason)
     if as_json:
@@ -78,33 +75,7 @@ def bench(
             }
         )
         return
+    console = output.console()
     for kernels in profiles:
         console.print(f"{kernels}\n", soft_wrap=True)
     terminal.print_benchmarks(console, model.manifest.name, benchmarks)
-
-
-def _read_arrays(path: Path) -> dict[str, Any]:
-    import numpy as np
-
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            return dict(archive)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not an .npz file of numeric arrays, as numpy.savez writes") from error
-
-
-def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    """As numpy.savez does, but an output may have the name of one of that function's parameters."""
-    import numpy as np
-
-    from tvmflow.store.files import replacing
-
-    try:
-        with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error

@@ -9,7 +9,7 @@ import typer
 
 from tvmflow.cli import output
 from tvmflow.errors import InputError
-from tvmflow.job import Job, ModelOptions, flag
+from tvmflow.job import DURATIONS, Job, ModelOptions, flag
 from tvmflow.job_file import load_jobs
 from tvmflow.tuning.options import Options
 
@@ -46,7 +46,7 @@ _METAVARS = {
     **dict.fromkeys(("sample", "records"), "FILE"),
     **dict.fromkeys(("name", "strategy", "target"), "NAME"),
     **dict.fromkeys(("ops", "tasks"), "LIST"),
-    **dict.fromkeys(("budget", "latency_goal", "min_time", "build_timeout", "run_timeout"), "TIME"),
+    **dict.fromkeys(DURATIONS, "TIME"),
 }
 
 

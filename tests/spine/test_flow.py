@@ -1,0 +1,130 @@
+"""The flow, in this process, on a real Prefect server and MLflow database."""
+
+import json
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+
+import tvmflow
+from tests.servers import free_ports
+from tests.spine import models
+from tvmflow import records
+from tvmflow.store import open_store
+
+pytestmark = pytest.mark.usefixtures("servers")
+
+
+def mlflow():
+    from tvmflow.tracking import Tracker
+
+    return Tracker().client
+
+
+def task_runs(prefect_url, flow_run_id, last):
+    """The flow run's task runs in order, once the server has recorded the end of the one named `last`."""
+    query = {"flow_runs": {"id": {"any_": [flow_run_id]}}, "sort": "EXPECTED_START_TIME_ASC"}
+    for _ in range(300):
+        runs = httpx.post(f"{prefect_url}/task_runs/filter", json=query, timeout=60).json()
+        if runs and runs[-1]["name"] == last and all(run["state_type"] == "COMPLETED" for run in runs):
+            return [run["name"] for run in runs]
+        time.sleep(0.2)
+    raise AssertionError(runs)
+
+
+def test_optimize_on_s3(cli, model, s3_uri, prefect_url, monkeypatch):
+    monkeypatch.setenv("TVMFLOW_STORE", s3_uri)
+    open_store().put_file("given/net.onnx", model)
+    options = ["--threads", 1, "--trials", 10, "--trials-per-round", 4, "--strategy", "random"]
+    status, out, err = cli("optimize", f"{s3_uri}/given/net.onnx", *options, "--json", "--out", "built")
+    assert status == 0, err
+    summary = json.loads(out)
+    assert summary["verified"] and summary["promoted"] is False and summary["trials"] == {"measured": 10, "failed": 0}
+    assert summary["tasks"]["tuned"] == summary["tasks"]["total"] and summary["tasks"]["default"] == 0
+    assert summary["speedup_vs_onnxruntime"] == summary["latency_ms"]["onnxruntime"] / summary["latency_ms"]["tvmflow"]
+    assert 0 < summary["seconds"]["tuning"] < summary["seconds"]["total"]
+    assert err.startswith("tvmflow optimize net\n") and "ONNX Runtime" in err and summary["bundle"] in err
+
+    stored = [key.rpartition("/")[2] for key in open_store(summary["store_uri"]).list()]
+    assert summary["store_uri"].startswith(f"{s3_uri}/bundles/net/")
+    assert {"lib.so", "code.ro", "records.jsonl", "manifest.json"} <= set(stored)
+    manifest = tvmflow.load(summary["store_uri"]).manifest
+    assert manifest == tvmflow.load("built").manifest
+    assert sum(not record.confirmed and not record.failure for record in records.from_store(open_store())) == 10
+
+    names = task_runs(prefect_url, summary["flow_run_id"], "publish-net")
+    steps = ["import-net", "extract-net", "check-net", "pick_best", "compile-net", "verify-net", "benchmark-net"]
+    assert [name for name in names[:-1] if not name.startswith("task-")] == steps
+    assert sum(name.endswith("-round-1") for name in names) == summary["tasks"]["total"]
+    assert any(name.endswith("-conv1d-round-2") for name in names)
+
+    run = mlflow().get_run(summary["mlflow_run_id"])
+    params, metrics, tags = run.data.params, run.data.metrics, run.data.tags
+    assert (run.info.status, mlflow().get_experiment(run.info.experiment_id).name) == ("FINISHED", "net")
+    assert (params["strategy"], params["threads"], params["model_sha256"]) == ("random", "1", manifest.source_sha256)
+    assert (params["hardware.cpu"], params["version.tvm"]) == (manifest.hardware.cpu, manifest.versions["tvm"])
+    for name in ("speedup_vs_onnxruntime", "relative_error"):
+        assert metrics[name] == summary[name]
+    assert metrics["latency_ms.tvmflow.p99"] >= metrics["latency_ms.tvmflow"] == summary["latency_ms"]["tvmflow"]
+    assert (tags["store_uri"], tags["flow_run_id"]) == (summary["store_uri"], summary["flow_run_id"])
+    assert tags["flow_run_url"].endswith(summary["flow_run_id"])
+    curve = mlflow().get_metric_history(run.info.run_id, "tuning.objective_ms")
+    assert len(curve) > 1 and max(point.step for point in curve) == 10
+    assert not Path("mlruns").exists()
+
+
+def test_models_share_their_tasks_under_a_custom_objective(model, tmp_path):
+    other = models.vocoder(tmp_path / "other.onnx", channels=8)
+    job = tvmflow.Job(
+        models=[model, {"model": other, "weight": 100}], threads=1, trials=9, ops="conv1d", strategy="random"
+    )
+    first, second = tvmflow.optimize(job, objective=lambda seconds: seconds["small"])
+
+    assert (first.name, second.name, first.flow_run_id) == ("small", "other", second.flow_run_id)
+    assert first.mlflow_run_id != second.mlflow_run_id and first.tasks["tuned"] == second.tasks["tuned"] == 2
+    small_keys, other_keys = (
+        {kernel.task_key for kernel in tvmflow.load(summary.bundle).manifest.kernels if kernel.op == "conv1d"}
+        for summary in (first, second)
+    )
+    assert len(small_keys & other_keys) == 1
+    # Despite its weight, what only the other model runs is timed once and never searched.
+    assert len(list(records.from_store(open_store(), other_keys - small_keys))) == 1
+
+
+def test_a_failed_job_does_not_stop_the_others(cli, model):
+    Path("jobs.yaml").write_text(
+        "threads: 1\n"
+        "jobs:\n"
+        "- {model: small.onnx, name: too-strict, rtol: 0, atol: 0, trials: 4}\n"
+        "- {model: small.onnx, name: unrecorded, trials: 0, on_missing: error}\n"
+        "- {model: small.onnx, name: fine, trials: 0}\n"
+    )
+    status, out, err = cli("optimize", "--job", "jobs.yaml", "--json")
+    assert status == 3 and "too-strict failed verification" in err and "no record for" in err
+    (summary,) = json.loads(out)
+    assert summary["name"] == "fine" and summary["tasks"]["default"] == summary["tasks"]["total"]
+    # The untuned build was checked first, so nothing was searched.
+    assert not list(records.from_store(open_store()))
+    (failed,) = mlflow().search_runs([mlflow().get_experiment_by_name("too-strict").experiment_id])
+    assert failed.info.status == "FAILED" and "failed verification" in failed.data.tags["error"]
+
+
+def test_stock_records_go_to_metaschedule_and_back(cli, model, monkeypatch, tmp_path):
+    options = [model, "--threads", 1, "--kernels", "stock"]
+    assert cli("optimize", *options, "--tasks", 0, "--trials", 3, "--strategy", "random").status == 0
+    exported = cli("records", "export", "-o", "database")
+    assert exported.status == 0 and Path("database/database_tuning_record.json").read_text()
+
+    monkeypatch.setenv("TVMFLOW_STORE", str(tmp_path / "another"))
+    assert cli("records", "import", "database", "--threads", 1).status == 0
+    assert [task["best"] is not None for task in json.loads(cli("tasks", *options, "--json").out)] == [True, False]
+
+
+@pytest.mark.parametrize(("variable", "name"), [("PREFECT_API_URL", "Prefect"), ("MLFLOW_TRACKING_URI", "MLflow")])
+def test_a_dead_server_is_found_before_the_search(cli, model, monkeypatch, variable, name):
+    monkeypatch.setenv(variable, f"http://me:secret@127.0.0.1:{free_ports(1)[0]}/api")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    status, out, err = cli("optimize", model)
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert name in err and "127.0.0.1" in err and "secret" not in err
