@@ -22,6 +22,7 @@ _REWRITES = (
     linear.find_dense_layers,
     linear.fold_constants,
     windows.find_pools,
+    windows.find_resizes,
     channels.find_shuffles,
     channels.fold_shuffles,
     channels.lift_activations,

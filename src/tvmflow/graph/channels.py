@@ -34,7 +34,7 @@ def fold_shuffles(graph: Graph) -> None:
             passed.append(user)
             name = user.output
         readers = graph.users(name)
-        if name in graph.outputs or any(reader.op != "conv" for reader in readers):
+        if name in graph.outputs or any(reader.op != "conv" or _is_depthwise(reader) for reader in readers):
             continue
         sources = np.arange(graph.shape(name)[1], dtype=np.int32).reshape(shuffle.attributes["groups"], -1).T.ravel()
         for node in filter(_is_depthwise, passed):
