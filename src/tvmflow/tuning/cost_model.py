@@ -30,7 +30,7 @@ def predict(
     prior = np.array([space.prior(candidate) for candidate in candidates])
     rows, labels, weights = [], [], []
     for source, known, weight in [(space, times, 1.0), *((*example, _SIMILAR_WEIGHT) for example in similar)]:
-        ceiling = _WORST * min([1.0, *known.values()]) if len(known) > 16 else _WORST
+        ceiling = _WORST * min([1.0, *known.values()])
         for candidate, time in known.items():
             rows.append(_features(source, candidate))
             labels.append(math.log(min(time, ceiling)) - min(source.prior(candidate), math.log(ceiling)))
