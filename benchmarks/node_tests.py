@@ -8,6 +8,7 @@ skipped, or with --retry only those that were right.
 
 import argparse
 import json
+import logging
 import re
 import warnings
 from collections import Counter
@@ -82,6 +83,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
 
+    logging.disable(logging.WARNING)  # one for each case whose axes or sizes are inputs
     isolation.start()
     cases = [case for case in all_cases() if re.search(arguments.match, case.name)]
     lines = arguments.results.read_text().splitlines() if arguments.results.exists() else []

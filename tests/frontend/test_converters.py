@@ -99,6 +99,7 @@ def test_integer_division_never_traps():
         ("int64[3] a, int64[3] b", "y = Pow(a, b)", {"a": [3, -2, -1], "b": [30, 5, 71]}),
         ("float[3] a, int32[3] b", "y = Pow(a, b)", {"a": [1.5, -2, 4], "b": [2, 3, -1]}),
         ("float[2] a, float[2] b", "y = Mod<fmod=1>(a, b)", {"a": [-7.5, 1e9], "b": [2, 7]}),
+        ("float[3] a", "y = IsInf<detect_positive=0>(a)", {"a": [np.inf, -np.inf, 1]}),
         ("float[4] a", "y = Round(a)", {"a": [0.5, 1.5, -2.5, 2.6]}),
     ],
 )

@@ -188,7 +188,8 @@ def test_all_that_is_unsupported_is_named_at_once():
         ("(seq(float[2]) x) => (y) { y = SequenceLength(x) }", "not a tensor"),
         ("(float[200] x) => (y) { y = NonZero(x) }", "depends on the values in 'x'"),
         (
-            '(float[2] x) => (y) { y = local.F(x) } <domain: "local", opset_import: ["local": 1]> F (a) => (b) { b = local.F(a) }',
+            "(float[2] x) => (y) { y = local.F(x) }"
+            ' <domain: "local", opset_import: ["local": 1]> F (a) => (b) { b = local.F(a) }',
             "nest",
         ),
     ],

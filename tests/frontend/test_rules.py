@@ -63,7 +63,7 @@ def test_bidirectional_recurrence_over_ragged_batches(op, gates, attributes, res
 @pytest.mark.parametrize(
     "body",
     [
-        """y, z = Loop(three, , x) <body = step (int64 i, bool go, float[2,3] s) => (bool on, float[2,3] t, float[2,3] u) {
+        """y, z = Loop(three, , x) <body = step (int64 i, bool go, float[2,3] s) => (on, t, u) {
             on = Identity(go) k = Cast<to=1>(i) t = Mul(s, x) u = Add(t, k) }>""",
         """go = Constant<value=bool{1}>()
         y, z = Loop("", go, x) <body = step (int64 i, bool c, float[2,3] s) => (bool on, float[2,3] t, float[2,3] u) {
@@ -72,7 +72,8 @@ def test_bidirectional_recurrence_over_ragged_batches(op, gates, attributes, res
         y, z = Scan(row, x) <num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1], scan_output_axes=[1],
             body = step (float[2] s, float[2] item) => (float[2] t, float[2] u) { t = Mul(s, item) u = Neg(t) }>""",
         """total = ReduceSum<keepdims=0>(x) z = Greater(total, zero)
-        y = If(z) <then_branch = a () => (float[2,3] t) { t = Relu(x) }, else_branch = b () => (float[2,3] e) { e = Neg(x) }>""",
+        y = If(z) <then_branch = a () => (float[2,3] t) { t = Relu(x) },
+            else_branch = b () => (float[2,3] e) { e = Neg(x) }>""",
         """parts = SplitToSequence<axis=1, keepdims=0>(x) fewer = SequenceErase(parts) z = SequenceLength(fewer)
         y = ConcatFromSequence<axis=0, new_axis=1>(fewer)""",
     ],
@@ -128,6 +129,12 @@ def test_quantised_convolution_with_a_scale_for_each_channel():
     weights = np.random.default_rng(0).integers(0, 256, (3, 2, 3, 3), u8)
     scales = {"s": f32(0.02), "ws": f32([0.01, 0.02, 0.03]), "ys": f32(0.3)}
     check_rewrite(parse(graph, z=u8(120), w=weights, wz=u8(128), b=i32([5, -900, 70]), **scales))
+
+
+@pytest.mark.parametrize(("axes", "transposes"), [([1, 2], 0), ([1], 1)])
+def test_a_reduction_absorbs_a_transpose_of_the_axes_that_it_removes(axes, transposes):
+    model = parse(f"{IMAGE} {{ t = Transpose<perm=[0,2,3,1]>(x) y = ReduceMean(t, axes) }}", axes=axes)
+    assert operators(check_rewrite(model)).count("Transpose") == transposes
 
 
 def test_float16_chains_round_once():

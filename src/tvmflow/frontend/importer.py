@@ -14,7 +14,8 @@ from tvmflow.frontend.export import to_model
 from tvmflow.frontend.imported import Bucket, Imported
 from tvmflow.frontend.reference import reference_outputs
 from tvmflow.frontend.samples import check_indices, index_ranges, read_sample, seeded_samples
-from tvmflow.frontend.sources import fetch, read_model
+from tvmflow.frontend.sources import fetch, files_digest, read_model
+from tvmflow.frontend.tensorflow_models import TensorFlowModel, plain_name
 from tvmflow.frontend.values import Array
 from tvmflow.frontend.weights import model_digest
 
@@ -32,11 +33,15 @@ def import_model(
     seed: int = 0,
 ) -> Imported:
     """Reads a model and makes it ready to compile, or raises an InputError that says why it cannot be."""
+    tensorflow = None
     if isinstance(source, onnx.ModelProto):
         model, digest = source, model_digest(source)
+    elif tensorflow := TensorFlowModel.recognise(path := fetch(str(source)), input_names, output_names):
+        model, digest = tensorflow.to_onnx(), files_digest([tensorflow.path, *sorted(tensorflow.path.rglob("*"))])
+        shapes = {plain_name(name): given for name, given in shapes.items()}
     else:
-        model, digest = read_model(fetch(str(source)))
-    if input_names or output_names:
+        model, digest = read_model(path)
+    if (input_names or output_names) and not tensorflow:
         model = cut(model, input_names, output_names)
 
     inputs = real_inputs(model.graph)
@@ -59,7 +64,11 @@ def import_model(
         for graph, input_shapes in zip(graphs, all_shapes, strict=True)
     ]
     samples = [[tensors | fixed for tensors in group] for group in samples]
-    outputs, reference = reference_outputs(model, [tensors for group in samples for tensors in group])
+    feeds = [tensors for group in samples for tensors in group]
+    if tensorflow:
+        outputs, reference = tensorflow.outputs(feeds, list(graphs[0].outputs)), "tensorflow"
+    else:
+        outputs, reference = reference_outputs(model, feeds)
     expected = iter(outputs)
     buckets = [
         Bucket(to_model(graph), group, [next(expected) for _ in group])

@@ -1,12 +1,12 @@
 """Inputs to verify and time on: the user's, or seeded ones that the model accepts."""
 
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import onnx
 
+from tvmflow.arrays import read_npz
 from tvmflow.errors import InputError
 from tvmflow.frontend.cut import unknown_name
 from tvmflow.frontend.values import Array, Graph, Value
@@ -68,7 +68,7 @@ def _draw(value: Value, ranges: Mapping[str, tuple[int, int]], random: np.random
 
 def read_sample(source: Path | Mapping[str, Array], inputs: list[onnx.ValueInfoProto]) -> dict[str, Array]:
     """The user's arrays, one for each input and in that input's dtype."""
-    arrays = dict(source) if isinstance(source, Mapping) else _read_npz(Path(source))
+    arrays = dict(source) if isinstance(source, Mapping) else read_npz(Path(source))
     dtypes = {value.name: onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type) for value in inputs}
     for name in arrays.keys() - dtypes.keys():
         raise InputError(f"The sample does not fit. {unknown_name('input', name, dtypes)}")
@@ -88,13 +88,3 @@ def check_indices(sample: Mapping[str, Array], ranges: Mapping[str, tuple[int, i
     for name, (low, high) in ranges.items():
         if (outside := sample[name][(sample[name] < low) | (sample[name] > high)]).size:
             raise InputError(f"The sample's {name!r} holds the index {outside[0]}, outside {low} to {high}")
-
-
-def _read_npz(path: Path) -> dict[str, Array]:
-    try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-            return dict(archive)
-    except OSError as error:
-        raise InputError(f"Cannot read the sample {path}: {error.strerror or error}") from error
-    except (ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"The sample {path} is not an .npz file of numeric arrays, as numpy.savez writes") from error

@@ -1,6 +1,7 @@
 """Finds a model's file and reads it, saying what it is when it is not an ONNX model."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import onnx
@@ -36,11 +37,6 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, str]:
     """The model with its external data loaded, and the SHA-256 of its file followed by its data files."""
     model = _parse(path)
     files = {location: _data_file(path, location) for location in _external_locations(model, path)}
-    digest = hashlib.sha256()
-    for file in (path, *files.values()):
-        with file.open("rb") as stream:
-            while block := stream.read(1 << 20):
-                digest.update(block)
     try:
         for tensor in _external_tensors(model):
             entry = next(entry for entry in tensor.external_data if entry.key == "location")
@@ -49,7 +45,16 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, str]:
             load_external_data_for_tensor(tensor, str(file.parent))
     except (onnx.checker.ValidationError, ValueError, OSError, StopIteration) as error:
         raise InputError(f"Cannot read the external data of {path}: {error}") from error
-    return model, digest.hexdigest()
+    return model, files_digest([path, *files.values()])
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, paths):
+        with file.open("rb") as stream:
+            while block := stream.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()
 
 
 def _from_hub(uri: str) -> Path:

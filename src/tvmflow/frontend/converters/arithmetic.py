@@ -17,6 +17,10 @@ def _is_float(tensor: Any) -> bool:
     return dtype_of(tensor).startswith("float")
 
 
+def _libm(name: str, like: Any, *operands: Any) -> Any:
+    return tirx.call_pure_extern(dtype_of(like), f"{name}f" if dtype_of(like) == "float32" else name, *operands)
+
+
 def _safe_divisor(b: Any, dtype: str) -> Any:
     """The processor traps on a division by 0, and on that of the lowest integer by -1."""
     traps = b == tirx.const(0, dtype)
@@ -43,7 +47,7 @@ def modulo(bb: Any, shape: Shape, x: Any, y: Any, *, fmod: int = 0) -> Any:
 
     def remainder(a: Any, b: Any) -> Any:
         if _is_float(x):
-            rest = tirx.call_pure_extern(dtype_of(x), "fmodf" if dtype_of(x) == "float32" else "fmod", a, b)
+            rest = _libm("fmod", x, a, b)
         else:
             rest = tirx.truncmod(a, _safe_divisor(b, dtype_of(x)))
         if fmod:
@@ -105,6 +109,25 @@ def shift(bb: Any, shape: Shape, x: Any, y: Any, *, direction: str) -> Any:
         return tirx.Select(b <= last, moved, _number(0, x))
 
     return elementwise(bb, "shift", shape, shifted, x, y)
+
+
+@converter("Softplus")
+def softplus(bb: Any, shape: Shape, x: Any) -> Any:
+    """TVM's log(1 + exp(x)) loses the small results."""
+
+    def element(a: Any) -> Any:
+        return tirx.max(a, _number(0, x)) + _libm("log1p", x, tirx.exp(-tirx.abs(a)))
+
+    return elementwise(bb, "softplus", shape, element, x)
+
+
+@converter("Mish")
+def mish(bb: Any, shape: Shape, x: Any) -> Any:
+    def element(a: Any) -> Any:
+        grown = tirx.exp(tirx.min(a, _number(20, x)))
+        return a * (grown * (grown + 2) / (grown * (grown + 2) + 2))
+
+    return elementwise(bb, "mish", shape, element, x)
 
 
 @converter("PRelu")

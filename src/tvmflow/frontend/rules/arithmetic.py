@@ -22,6 +22,13 @@ def reduction(
     listed = axes.ints if axes else []
     over = sorted({axis_of(axis, x.rank) for axis in listed or ([] if noop_with_empty_axes else range(x.rank))})
 
+    if over and x.producer and (source := x.input_of("Transpose")):
+        # A transpose is needless if the axes that remain keep their order, as in a channels-last global pool.
+        order = x.producer.attributes["perm"]
+        if (rest := [order[axis] for axis in range(x.rank) if axis not in over]) == sorted(rest):
+            sizes = [1 if axis in over else n for axis, n in enumerate(x.shape) if keepdims or axis not in over]
+            return g.op(op, source, [order[axis] for axis in over], keepdims=keepdims).reshape(*sizes)
+
     def reduced(kind: str, value: Value, keep: int = keepdims) -> Value:
         return g.keep(kind, value, over, keepdims=keep) if over else value
 
@@ -169,6 +176,16 @@ def bit_shift(g: Graph, x: Value, y: Value, *, direction: str) -> Value:
     if x.dtype == unsigned or direction == "LEFT":
         return shifted(x)
     return g.op("Where", g.op("Less", x, 0), g.op("BitwiseNot", shifted(g.op("BitwiseNot", x))), shifted(x))
+
+
+@rule("IsInf")
+def is_inf(g: Graph, x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
+    """TVM's converter ignores both attributes."""
+    if detect_negative and detect_positive:
+        return g.keep("IsInf", x)
+    if detect_negative or detect_positive:
+        return g.op("Equal", x, np.inf if detect_positive else -np.inf)
+    return g.constant(np.zeros(x.shape, bool))
 
 
 @rule("LogSoftmax")

@@ -29,7 +29,6 @@ KEPT: dict[str, tuple[str, ...]] = dict.fromkeys(_WITHOUT_ATTRIBUTES.split(), ()
     "Gelu": ("approximate",),
     "HardSigmoid": ("alpha", "beta"),
     "InstanceNormalization": ("epsilon",),
-    "IsInf": ("detect_negative", "detect_positive"),
     "LeakyRelu": ("alpha",),
     "Mod": ("fmod",),
     "RMSNormalization": ("axis", "epsilon"),

@@ -147,6 +147,9 @@ def average_pool(
     strides: Ints = None,
 ) -> Value:
     geometry, ceil_mode = _pool_geometry(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    # ONNX Runtime and onnx's evaluator divide such a pool's last window by different counts.
+    dilated = max(geometry["dilations"]) > 1
+    require(not (ceil_mode and count_include_pad and dilated), "dilations with ceil_mode and count_include_pad")
     return g.keep("AveragePool", x, ceil_mode=ceil_mode, count_include_pad=count_include_pad, **geometry)
 
 
