@@ -36,7 +36,8 @@ def _slice(plan: PlanBuilder, node: Node) -> View | None:
     graph, names = plan.graph, [*node.inputs[1:], "", ""][:4]
     if not all(graph.is_constant(name) for name in names if name):
         return None
-    starts, ends, axes, steps = (graph.constant(name).tolist() if name else [] for name in names)
+    values: list[list[int]] = [graph.constant(name).tolist() if name else [] for name in names]
+    starts, ends, axes, steps = values
     if min(steps, default=1) < 1:
         return None
     view = plan.view(node.inputs[0])

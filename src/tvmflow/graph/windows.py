@@ -1,5 +1,7 @@
 """Finds the pools and resizes that kernels can take."""
 
+from typing import Any
+
 import numpy as np
 
 from tvmflow.frontend.resize import resize_taps
@@ -28,7 +30,7 @@ def find_resizes(graph: Graph) -> None:
         (x, *operands), shape = node.inputs, graph.shape(node.output)
         if len(shape) not in (3, 4) or not graph.is_float(x, node.output):
             continue
-        attributes = {k: v.decode() if isinstance(v, bytes) else v for k, v in node.attributes.items()}
+        attributes: dict[str, Any] = {k: v.decode() if isinstance(v, bytes) else v for k, v in node.attributes.items()}
         attributes.pop("extrapolation_value", None)
         changed = resize_taps(
             graph.shape(x), shape, *(graph.constant(n) if n else None for n in operands), **attributes

@@ -133,7 +133,7 @@ class Conv(FusedTask):
         for tap in itertools.product(*map(range, self.window)):
             steps = zip(tap, self.dilations, self.strides, counts, strict=True)
             where = (slice(None), *(slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, s, n in steps))
-            matrices = np.ascontiguousarray(weights[0][:, :, *tap]).reshape(
+            matrices = np.ascontiguousarray(weights[0][..., tap[0], tap[1]]).reshape(
                 self.groups, self.filters // self.groups, -1
             )
             rows = (x if self.transposed else x[where]).reshape(-1, self.groups, self.channels // self.groups)

@@ -113,13 +113,13 @@ class WindowKernel:
         first_filter = code.let(section.first_filter + index * self.width)
 
         def with_columns(columns: int) -> None:
-            def multiply(tile_number: Index, first: Index, rows: int) -> None:
+            def multiply(number: Index, first: Index, rows: int) -> None:
                 for row in range(rows):
                     self.arguments.prefetch(shape.output_row(first + row, section)[0], first_filter, columns)
                 tile = self.tile(rows, columns)
-                stream = Stream(panel, self.depth * tile.width, self.blocking.passes, tile_number - block.first_tile)
+                stream = Stream.after(panel, self.depth, tile.width, self.blocking.passes, number - block.first_tile)
                 windows = [source + self.staging.pixel(first + row) * self.task.channels for row in range(rows)]
-                self._accumulate(tile, [code.pin(window) for window in windows], stream, section)
+                self._accumulate(tile, [code.pin(window) for window in windows], panel, stream, section)
                 self._finish(tile, rows, columns, lambda row: shape.output_row(first + row, section), first_filter)
 
             with code.outlined():
@@ -127,7 +127,9 @@ class WindowKernel:
 
         code.chunk(index, shape.columns, self.width, with_columns)
 
-    def _accumulate(self, tile: Tile, windows: Sequence[Pointer], stream: Stream, section: Section) -> None:
+    def _accumulate(
+        self, tile: Tile, windows: Sequence[Pointer], panel: Pointer, stream: Stream, section: Section
+    ) -> None:
         code, shape, task = self.code, self.shape, self.task
         first_x = shape.x.first_tap(section.phase_x)
         # Neighbouring taps that lie end to end in memory make one longer run.
@@ -143,9 +145,7 @@ class WindowKernel:
             with code.loop(shape.x.taps // run, first_x) as x:
                 offset = (y * (shape.y.dilation * self.staging.width) + x * shape.x.dilation) * task.channels
                 rows = [window + offset + (0 if task.gathered else section.first_channel) for window in windows]
-                tile.accumulate(
-                    rows, stream.panel, run * shape.depth, stream, (y * shape.x.taps + x) * shape.depth, locate
-                )
+                tile.accumulate(rows, panel, run * shape.depth, [stream], (y * shape.x.taps + x) * shape.depth, locate)
 
     def _finish(
         self, tile: Tile, rows: int, columns: int, output_row: Callable[[Index], tuple[Index, tir.Expr]], first: Index

@@ -1,4 +1,4 @@
-"""Convolutions with fewer filters than a vector has lanes: the vectors run along the channels instead."""
+"""Products with vectors along the channels: for very few filters, and for a matrix times one or two vectors."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -18,7 +18,10 @@ from tvmflow.kernels.staging import Staging
 from tvmflow.kernels.task import Array, Task
 from tvmflow.kernels.tir import Expr, Index
 
-_MAX_COLUMNS = 6
+_FEW_COLUMNS = 6
+_FEW_POINTS = 2
+# Each column is a stream of its own, and memory serves several streams faster than one.
+_STREAMS_GAIN = 1.4
 
 
 class _DotTile(Tile):
@@ -33,7 +36,7 @@ class _DotTile(Tile):
         rows: Sequence[Pointer],
         panel: Pointer,
         depth: int,
-        stream: Stream | None = None,
+        streams: Sequence[Stream] = (),
         done: Index = 0,
         locate: Callable[[Index], Index] = lambda k: k,
     ) -> None:
@@ -63,7 +66,9 @@ class _DotKernel(WindowKernel):
 
 
 def _blocking(task: Conv, knobs: Knobs) -> Blocking:
-    return Blocking(RowTiles(geometry(task).points, knobs["rows"]), knobs["block"], geometry(task).sections)
+    shape = geometry(task)
+    strips = shape.sections * tir.ceil_div(shape.columns, knobs["columns"])
+    return Blocking(RowTiles(shape.points, knobs["rows"]), knobs["block"], strips)
 
 
 class Dot(Family[Conv]):
@@ -72,24 +77,29 @@ class Dot(Family[Conv]):
     def accepts(self, task: Task) -> bool:
         if not isinstance(task, Conv) or task.gathered:
             return False
-        return geometry(task).columns <= _MAX_COLUMNS and geometry(task).depth >= 4
+        shape = geometry(task)
+        return (shape.columns <= _FEW_COLUMNS or shape.points <= _FEW_POINTS) and shape.depth >= 4
 
     def space(self, task: Conv, hardware: Hardware) -> Space:
-        points = geometry(task).points
-        return {"rows": tuple(rows for rows in (1, 2, 3, 4, 6, 8) if rows <= points), "block": block_sizes(points)}
+        shape = geometry(task)
+        return {
+            "rows": tuple(rows for rows in (1, 2, 3, 4, 6, 8) if rows <= shape.points),
+            "columns": tuple(sorted({min(columns, shape.columns) for columns in (2, 4, 6, 8)})),
+            "block": block_sizes(shape.points),
+        }
 
     def allows(self, task: Conv, knobs: Knobs, hardware: Hardware) -> bool:
-        return fits_registers(knobs["rows"], geometry(task).columns, hardware) and _blocking(task, knobs).is_distinct()
+        return fits_registers(knobs["rows"], knobs["columns"], hardware) and _blocking(task, knobs).is_distinct()
 
     def estimate(self, task: Conv, knobs: Knobs, hardware: Hardware) -> float:
         shape, blocking = geometry(task), _blocking(task, knobs)
-        steps = shape.taps * tir.ceil_div(shape.depth, hardware.lanes) * blocking.tiles.step_cycles(shape.columns)
+        steps = shape.taps * tir.ceil_div(shape.depth, hardware.lanes) * blocking.tiles.step_cycles(knobs["columns"])
         pixels = Staging(shape).pixels(0, min(blocking.most_rows, shape.points))
         copies = blocking.count * (pixels * task.channels / hardware.lanes + 50)
         spills = 1.2 if 4 * pixels * task.channels > hardware.l1_bytes else 1
-        return blocking.on_threads(
-            copies, shape.sections * (steps * spills + 4 * shape.points * shape.columns), hardware
-        )
+        cycles = blocking.strips * steps * spills + 4 * shape.sections * shape.points * shape.columns
+        cycles = blocking.with_weights(cycles, int(task.own_weights[0].nbytes / _STREAMS_GAIN), 0, hardware)
+        return blocking.on_threads(copies, cycles, hardware)
 
     def pack(self, task: Conv, knobs: Knobs, hardware: Hardware, weights: Sequence[Array]) -> list[Array]:
         shape = geometry(task)
@@ -97,4 +107,4 @@ class Dot(Family[Conv]):
         return [np.moveaxis(np.stack(sections), -1, 1), *weights[1:]]
 
     def emit(self, code: Code, task: Conv, knobs: Knobs) -> None:
-        _DotKernel(code, task, _blocking(task, knobs), geometry(task).columns, 1).emit()
+        _DotKernel(code, task, _blocking(task, knobs), knobs["columns"], 1).emit()

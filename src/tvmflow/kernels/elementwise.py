@@ -18,7 +18,7 @@ _TOO_SHORT = 3  # to be worth a vector
 
 
 class Elementwise(Task):
-    """The formula's x is the first tensor, its "tensor" leaves are the others and its "channel" leaves the constants."""
+    """The formula's x is the first tensor; its "tensor" leaves are the others, its "channel" leaves the constants."""
 
     shape: tuple[int, ...]
     tensors: tuple[Access, ...]
@@ -80,7 +80,8 @@ class Chain(Family[Elementwise]):
             *place, strip = map(code.let, tir.unravel(item, extents))
 
             def vector(line: Index, offset: Index, lanes: int) -> None:
-                at = {**dict(zip(outer, place, strict=True)), across: line, along: strip * width + offset}
+                at: dict[int | None, Index] = dict(zip(outer, place, strict=True))
+                at |= {across: line, along: strip * width + offset}
                 starts = [
                     buffer + access.at([at[axis] for axis in range(len(task.shape))])
                     for buffer, access in zip(buffers, accesses, strict=True)

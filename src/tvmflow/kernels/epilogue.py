@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tvmflow.kernels import formula, tir
-from tvmflow.kernels.code import Code
+from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.formula import Formula
 from tvmflow.kernels.task import Array, Task, TensorType
 from tvmflow.kernels.tir import Expr, Index
@@ -90,10 +90,14 @@ class Arguments:
 
         (self._output + row * self._pitch + channel).store(formula.emit(self._code, self._formula, value, operand))
 
+    @property
+    def row_tensors(self) -> list[tuple[Pointer, int]]:
+        """Each tensor that `finish` touches, with the values in one of its rows."""
+        return [(self._output, self._pitch), *((tensor, self._width) for tensor in self._tensors)]
+
     def prefetch(self, row: Index, channel: Index, count: int) -> None:
         """Fetch what `finish` will touch, while the arithmetic runs."""
         if self._is_large:
             for offset in range(0, count, LINE):
-                (self._output + row * self._pitch + channel + offset).prefetch()
-                for tensor in self._tensors:
-                    (tensor + row * self._width + channel + offset).prefetch()
+                for tensor, pitch in self.row_tensors:
+                    (tensor + row * pitch + channel + offset).prefetch()

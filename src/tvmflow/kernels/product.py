@@ -16,7 +16,9 @@ _PREFETCH_LEAD = 64 * LINE
 
 
 def fits_registers(rows: int, vectors: int, hardware: Hardware) -> bool:
-    return rows * vectors + min(rows, vectors) + 1 <= hardware.registers
+    # Given 32 registers, LLVM loads further ahead and spills a tile that fits exactly.
+    spare = 3 if hardware.registers > 16 else 0
+    return rows * vectors + min(rows, vectors) + 1 + spare <= hardware.registers
 
 
 def is_worthwhile(rows: int, vectors: int, total_rows: int, columns: int, hardware: Hardware) -> bool:
@@ -76,29 +78,29 @@ class RowTiles:
         """Cycles for one step of depth over all tiles, with two FMAs and two loads a cycle and a latency of 4."""
 
         def cycles(rows: int) -> float:
-            return max(rows * vectors / 2, (rows + vectors) / 1.7, 4.4) + 0.05 * (rows + vectors)
+            return max(rows * vectors / 2, (rows + vectors) / 1.7, 4.4) + 0.04 * rows + 0.12 * vectors
 
         return self.tall_count * cycles(self.tall) + (self.count - self.tall_count) * cycles(self.tall - 1)
 
 
 @dataclass(frozen=True)
 class Stream:
-    """Weights that `passes` row tiles read in turn, each fetching its share of the weights that follow."""
+    """Memory that is needed soon: a product prefetches `size` values from `start` over `depth` steps."""
 
-    panel: Pointer
+    start: Pointer
     size: int
-    passes: int
-    current: Index
+    depth: int
 
-    def prefetch(self, position: Index, count: int) -> None:
-        """Called where this pass reads `count` values at `position` of the panel."""
-        ahead = self.panel + (self.size - self.size // self.passes + _PREFETCH_LEAD)
-        start = ahead + self.current * (self.size // self.passes) + position
-        for offset in range(0, tir.ceil_div(count, self.passes), LINE):
-            (start + offset).prefetch()
+    @staticmethod
+    def after(panel: Pointer, depth: int, width: int, passes: int, current: Index) -> "Stream":
+        """The weights that follow a panel. Each of the `passes` row tiles that read it fetches one share."""
+        share = depth * width // passes
+        return Stream(panel + (depth * width - share + _PREFETCH_LEAD) + current * share, share, depth)
 
-    def share(self, count: int) -> int:
-        return tir.ceil_div(count, self.passes)
+    def prefetch(self, done: Index, turn: Index) -> None:
+        per_turn = tir.ceil_div(self.size * _UNROLL, self.depth)
+        for offset in range(0, per_turn, LINE):
+            (self.start + tir.div(done * per_turn, _UNROLL) + turn * per_turn + offset).prefetch()
 
 
 class Tile:
@@ -115,7 +117,7 @@ class Tile:
         rows: Sequence[Pointer],
         panel: Pointer,
         depth: int,
-        stream: Stream | None = None,
+        streams: Sequence[Stream] = (),
         done: Index = 0,
         locate: Callable[[Index], Index] = lambda k: k,
     ) -> None:
@@ -123,14 +125,19 @@ class Tile:
         code = self._code
         rows, panel = [code.pin(row) for row in rows], code.pin(panel + done * self.width)
 
-        def steps(first: Index, count: int) -> None:
-            if stream:
-                stream.prefetch((done + first) * stream.share(self.width), count * self.width)
-            for step in range(count):
-                position = code.let(locate(first + step))
-                self._step([row + position for row in rows], panel + (first + step) * self.width)
+        def step(k: Index) -> None:
+            position = code.let(locate(k))
+            self._step([row + position for row in rows], panel + k * self.width)
 
-        code.chunks(depth, _UNROLL, steps)
+        turns = depth // _UNROLL
+        if turns:
+            with code.loop(turns) as turn:
+                for stream in streams:
+                    stream.prefetch(done, turn)
+                for k in range(_UNROLL):
+                    step(turn * _UNROLL + k)
+        for k in range(turns * _UNROLL, depth):
+            step(k)
 
     def _step(self, rows: Sequence[Pointer], panel: Pointer) -> None:
         code, lanes = self._code, self._code.lanes

@@ -1,5 +1,6 @@
 """The transforms of Winograd's F(m, r), which gives m outputs of r taps with m + r - 1 multiplications."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import cache
@@ -21,7 +22,7 @@ def _combine(values: Sequence[Expr], coefficients: Sequence[float]) -> Expr:
     return total
 
 
-class ToomCook:
+class _ToomCook:
     """Evaluates at 0, at pairs of points +p and -p, and, where that leaves one over, at infinity.
 
     The points are spread evenly round the projective line, then drawn towards 1 by the power that minimises
@@ -77,4 +78,45 @@ class ToomCook:
         return results
 
 
-toom_cook = cache(ToomCook)
+class Rule:
+    """F(m, r) at any stride: the taps of each phase form a stride-1 convolution, and their outputs add up."""
+
+    def __init__(self, outputs: int, taps: int, stride: int) -> None:
+        self._stride = stride
+        counts = [len(range(first, taps, stride)) for first in range(min(stride, taps))]
+        self._phases = [_ToomCook(outputs, count) if count > 1 else _OneTap(outputs) for count in counts]
+        self.outputs, self.inputs = outputs, (outputs - 1) * stride + taps
+        self.size = sum(phase.size for phase in self._phases)
+        self.weight_matrix = np.vstack(
+            [phase.weight_matrix @ np.eye(taps)[first::stride] for first, phase in enumerate(self._phases)]
+        )
+        self.amplification = max(phase.amplification for phase in self._phases)
+        self.forward_operations = sum(phase.forward_operations for phase in self._phases)
+        self.backward_operations = sum(phase.backward_operations for phase in self._phases)
+
+    def forward(self, code: Code, inputs: Sequence[Expr]) -> list[Expr]:
+        parts = (phase.forward(code, inputs[first :: self._stride]) for first, phase in enumerate(self._phases))
+        return [value for part in parts for value in part]
+
+    def backward(self, code: Code, products: Sequence[Expr]) -> list[Expr]:
+        remaining = iter(products)
+        parts = [phase.backward(code, list(itertools.islice(remaining, phase.size))) for phase in self._phases]
+        return [sum(others, first) for first, *others in zip(*parts, strict=True)]
+
+
+class _OneTap(_ToomCook):
+    """One tap needs no transform."""
+
+    def __init__(self, outputs: int) -> None:
+        self.outputs = self.size = outputs
+        self.weight_matrix, self.amplification = np.ones((outputs, 1)), 1.0
+        self.forward_operations = self.backward_operations = 0
+
+    def forward(self, code: Code, inputs: Sequence[Expr]) -> list[Expr]:
+        return list(inputs)
+
+    def backward(self, code: Code, products: Sequence[Expr]) -> list[Expr]:
+        return list(products)
+
+
+rule = cache(Rule)

@@ -31,6 +31,8 @@ class Transform(ABC):
     depth: int
     columns: int
     inexactness: float
+    # How many patches ahead of its place in patch order a patch's data may lie.
+    lead: int = 0
     # Cycles to transform one vector of channels of one patch.
     input_cycles: float
     output_cycles: float
@@ -145,7 +147,7 @@ class TransformedFamily(Family[Conv]):
 
 class _Kernel:
     def __init__(self, code: Code, task: Conv, transform: Transform, blocking: Blocking, knobs: Knobs) -> None:
-        self.code, self.transform, self.blocking = code, transform, blocking
+        self.code, self.task, self.transform, self.blocking = code, task, transform, blocking
         self.panels, self.panel_width = knobs["panels"], knobs["vectors"] * code.lanes
         self.width = self.panels * self.panel_width
         self.strip_size = transform.positions * transform.depth * self.width
@@ -168,10 +170,10 @@ class _Kernel:
                         strip, (transform.sections, self.blocking.strips // transform.sections)
                     )
                     weights = self.arguments.packed[0] + strip * self.strip_size
-                    self._multiply(block, inputs + transform.first_channel(section), weights, products)
+                    self._multiply(block, strip, inputs + transform.first_channel(section), weights, products)
                     self._finish(block, code.let(section), code.let(index), products)
 
-    def _multiply(self, block: Block, inputs: Pointer, weights: Pointer, products: Pointer) -> None:
+    def _multiply(self, block: Block, strip: Index, inputs: Pointer, weights: Pointer, products: Pointer) -> None:
         code, depth = self.code, self.transform.depth
         with code.outlined(), code.loop(self.transform.positions) as position, code.loop(self.panels) as index:
             panel = code.pin(weights + (position * self.panels + index) * (depth * self.panel_width))
@@ -179,13 +181,32 @@ class _Kernel:
             def multiply(number: Index, first: Index, rows: int) -> None:
                 row = first - block.first_row
                 start = code.pin(inputs + position * self.input_step + row * self.input_pitch)
-                stream = Stream(panel, depth * self.panel_width, self.blocking.passes, number - block.first_tile)
+                turn = number - block.first_tile
+                streams = [Stream.after(panel, depth, self.panel_width, self.blocking.passes, turn)]
+                product = ((strip * self.transform.positions + position) * self.panels + index) * self.blocking.passes
+                streams += self._next_block(block, product + turn)
                 tile = Tile(code, rows, self.panel_width)
-                tile.accumulate([start + i * self.input_pitch for i in range(rows)], panel, depth, stream)
+                tile.accumulate([start + i * self.input_pitch for i in range(rows)], panel, depth, streams)
                 target = products + position * self.product_step + row * self.width + index * self.panel_width
                 tile.store(code.pin(target), self.width)
 
             self.blocking.tiles.each(code, block.first_tile, block.stop_tile, multiply)
+
+    def _next_block(self, block: Block, product: Index) -> list[Stream]:
+        """This product's share of the inputs and outputs of the next block, which lie about in patch order."""
+        transform, blocking, l2_values = self.transform, self.blocking, self.code.hardware.l2_bytes // 4
+        sizes = [self.task.own_inputs[0].size, self.task.output_type.size]
+        sizes += [kind.size for kind in self.task.input_types[1:]]
+        if max(sizes) < l2_values // 2 or sum(sizes) / blocking.count > l2_values:
+            return []
+        products = blocking.strips * transform.positions * self.panels * blocking.passes
+        tensors = [self.arguments.inputs[0], *(tensor for tensor, _ in self.arguments.row_tensors)]
+        streams = []
+        for tensor, size in zip(tensors, sizes, strict=True):
+            share = tir.ceil_div(size, blocking.count * products)
+            start = tir.div((block.stop_row + transform.lead) * size, transform.patches) + product * share
+            streams.append(Stream(self.code.pin(tensor + start), share, transform.depth))
+        return streams
 
     def _finish(self, block: Block, section: Index, index: Index, products: Pointer) -> None:
         code = self.code

@@ -1,18 +1,17 @@
-"""Winograd convolution in one or two dimensions, with any window, dilation and padding."""
+"""Winograd convolution in one or two dimensions, with any window, stride, dilation and padding."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
 
-from tvmflow.kernels import formula, tir
+from tvmflow.kernels import formula, tir, toom_cook
 from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.epilogue import Arguments
 from tvmflow.kernels.geometry import Axis, geometry
 from tvmflow.kernels.task import Array, Task
 from tvmflow.kernels.tir import Expr, Index
-from tvmflow.kernels.toom_cook import toom_cook
 from tvmflow.kernels.transformed import Strip, Transform, TransformedFamily
 
 _DIRECT_ROUNDING = 3e-7
@@ -28,7 +27,7 @@ class _Side:
 
     def __init__(self, axis: Axis, tile: int) -> None:
         self.axis = axis
-        self.rule = toom_cook(tile if axis.taps > 1 else 1, axis.taps)
+        self.rule = toom_cook.rule(tile if axis.taps > 1 else 1, axis.taps, axis.stride)
         self.step = axis.dilation if axis.taps > 1 else 1
         whole, rest = divmod(axis.grid, self.rule.outputs * self.step)
         self.patches = whole * self.step + min(rest, self.step)
@@ -43,6 +42,7 @@ class _Winograd(Transform):
         self.y, self.x = _Side(self.shape.y, tile), _Side(self.shape.x, tile)
         y, x = self.y.rule, self.x.rule
         self.patches = task.batch * self.y.patches * self.x.patches
+        self.lead = self.x.patches * self.y.step if y.size > 1 else self.x.step
         self.positions, self.channels = y.size * x.size, task.channels
         self.sections, self.depth, self.columns = self.shape.sections, self.shape.depth, self.shape.columns
         self.inexactness = _DIRECT_ROUNDING * y.amplification * x.amplification
@@ -66,20 +66,21 @@ class _Winograd(Transform):
 
     def forward(self, code: Code, source: Pointer, patch: Index, target: Pointer, step: int) -> None:
         image, first_y, first_x = self._origin(code, patch)
+        first_y, first_x = first_y * self.shape.y.stride, first_x * self.shape.x.stride
         rule, size = self.y.rule, self.x.rule.size
         if rule.size == 1:
             self._forward_row(code, source, (image, first_y, first_x), self.channels, target, step)
             return
-        half = code.local(self.positions * _CHUNK)
+        half = code.local(rule.inputs * size * _CHUNK)
 
         def chunk(first: Index, count: int) -> None:
-            with code.loop(rule.size) as row:
+            with code.loop(rule.inputs) as row:
                 origin = (image, first_y + row * self.y.step, first_x)
                 self._forward_row(code, source + first, origin, count, half + row * (size * _CHUNK), _CHUNK)
             with code.loop(size) as column:
 
                 def transform(channel: Index, lanes: int) -> None:
-                    values = _load(code, half + column * _CHUNK + channel, size * _CHUNK, rule.size, lanes)
+                    values = _load(code, half + column * _CHUNK + channel, size * _CHUNK, rule.inputs, lanes)
                     _store(target + column * step + first + channel, size * step, rule.forward(code, values))
 
                 code.vectors(count, transform)
@@ -92,7 +93,7 @@ class _Winograd(Transform):
         (height, width), rule = self.task.size, self.x.rule
         y, x = code.let(origin[1] - self.shape.y.pad), code.let(origin[2] - self.shape.x.pad)
         row, target = code.pin(source + (origin[0] * height + y) * (width * self.channels)), code.pin(target)
-        columns = [x + i * self.x.step for i in range(rule.size)]
+        columns = [x + i * self.x.step for i in range(rule.inputs)]
 
         def transform(exists: Callable[[Index], Expr]) -> None:
             def vector(channel: Index, lanes: int) -> None:
@@ -192,12 +193,15 @@ class Winograd(TransformedFamily):
             return False
         shape = geometry(task)
         is_wide = min(shape.depth, shape.columns) >= 4
-        return shape.y.stride == shape.x.stride == 1 and shape.taps > 1 and is_wide and bool(self.tiles(task))
+        # Windows must overlap for there to be products to share.
+        axes = [axis for axis in (shape.y, shape.x) if axis.taps > 1]
+        overlaps = all(axis.stride == 1 or (axis.dilation == 1 and axis.stride < axis.taps) for axis in axes)
+        return bool(axes) and overlaps and is_wide and bool(self.tiles(task))
 
     def tiles(self, task: Conv) -> tuple[int, ...]:
         axes = [axis for axis in (geometry(task).y, geometry(task).x) if axis.taps > 1]
         longest = max(2, *(tir.ceil_div(axis.grid, axis.dilation) for axis in axes))
-        largest = min(longest, _MAX_SIZE + 1 - max(axis.taps for axis in axes))
+        largest = min(longest, *((_MAX_SIZE - axis.taps) // axis.stride + 1 for axis in axes))
         limit = _MAX_AMPLIFICATION * _DIRECT_ROUNDING
         return tuple(tile for tile in range(2, largest + 1) if _winograd(task, tile).inexactness <= limit)
 
