@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    StringConstraints,
     ValidationError,
     field_validator,
     model_validator,
@@ -41,7 +42,7 @@ def _location(value: Any) -> Any:
 
 
 def _printable(text: str) -> str:
-    if not text.isprintable():
+    if re.search(r"[\x00-\x1f\x7f-\x9f]", text):
         raise ValueError(f"{text!r} holds a control character")
     return text
 
@@ -53,7 +54,9 @@ def _host(target: str) -> str:
 
 
 Location = Annotated[str, Field(min_length=1), BeforeValidator(_location)]
-Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_printable)
+]
 Tensors = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 

@@ -44,16 +44,21 @@ def _pairs(value: Any, example: str) -> Iterator[tuple[str, Any]]:
 
 def _shapes(value: Any) -> list[Shape]:
     # A list of plain numbers is one shape.
-    several = isinstance(value, list | tuple) and any(re.search(r"[\[(]|\d\D+\d", str(item)) for item in value)
+    several = isinstance(value, list | tuple) and any(re.search(r"[\[(]|\d\D+\d", _number_text(item)) for item in value)
     return [_extents(shape) for shape in (value if several else [value])]
 
 
 def _extents(value: Any, separator: str = r"\s*[,xX\u00d7]\s*|\s+") -> tuple[int, ...]:
     if isinstance(value, list | tuple):
-        parts = [str(part).strip() for part in value]
+        parts = [_number_text(part) for part in value]
     else:
         text = re.sub(r"^[\[(]\s*|,?\s*[\])]$", "", str(value).strip())
         parts = re.split(separator, text) if text or str(value).strip() == "" else []
     if not all(part.isdecimal() and int(part) > 0 for part in parts):
         raise ValueError(f"{value!r} is not a list of positive whole numbers")
     return tuple(map(int, parts))
+
+
+def _number_text(value: Any) -> str:
+    """Some JSON writers give whole numbers a point."""
+    return str(value).strip().removesuffix(".0")

@@ -38,6 +38,7 @@ def test_files_as_people_save_them(tmp_path, name, text, newline, encoding):
     ("clean", "typed"),
     [
         ("[1, 3, 8]", "1x3x8"),
+        ("[1, 3, 8]", "[1.0, 3.0, 8.0]"),
         ("[1, 3, 8]", "1, 3, 8"),
         ("[1, 3, 8]", "(1, 3, 8)"),
         ("[1, 3, 8]", "[[1, 3, 8]]"),

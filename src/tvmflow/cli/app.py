@@ -1,5 +1,6 @@
 """The commands, and how an error becomes one line and an exit status."""
 
+import io
 import os
 import sys
 from importlib import metadata
@@ -52,4 +53,6 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     # numpy's BLAS threads would spin beside the kernels being timed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name or a tick that the locale lacks must not end a run
     sys.exit(run(sys.argv[1:]))
