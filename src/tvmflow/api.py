@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from tvmflow.bundle.manifest import MANIFEST
 from tvmflow.bundle.program import Program, count_tasks, make_programs
 from tvmflow.errors import InputError, TvmflowError, VerificationError
 from tvmflow.evaluation.diagnosis import diagnose
+from tvmflow.evaluation.spread import rounding_rtol
 from tvmflow.frontend import Imported
 from tvmflow.hardware import Hardware, host
 from tvmflow.job import Job
@@ -45,6 +47,7 @@ def build_verified(
 ) -> Manifest:
     """Build, and while verification fails replace the least exact kernels and build again.
 
+    Only a quantised or 16-bit model, and only if `rtol` is None, may get a looser tolerance than the default.
     Raises VerificationError if even exact kernels fail; the folder is then no bundle.
     """
     isolation.start()
@@ -67,6 +70,13 @@ def build_verified(
     while True:
         manifest = build(imported, folder, programs)
         verification = evaluation.verify(Model(folder), rtol, atol)
+        if not verification.passed and rtol is None:
+            samples = [sample for bucket in imported.buckets for sample in bucket.samples]
+            if (needed := rounding_rtol(imported.original, samples)) > verification.worst.rtol:
+                log.warning(
+                    "%s rounds to few bits, so it is verified with rtol %.2g, from its own spread", name, needed
+                )
+                rtol, verification = needed, evaluation.verify(Model(folder), needed, atol)
         if verification.passed:
             manifest = manifest.model_copy(update={"verification": verification})
             manifest.write(folder)
@@ -131,8 +141,9 @@ def compile(
     found = tuning.records_for_compile(
         count_tasks(programs), hardware, store.open_store(), record_logs.read(records), job.on_missing, rtol=job.rtol
     )
-    folder = Path(tempfile.mkdtemp(prefix="tvmflow-") if out is None else out)
-    try:
+    with ExitStack() as cleanup:
+        folder = _draft_folder(out)
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         build_verified(
             imported,
             hardware,
@@ -144,11 +155,21 @@ def compile(
             atol=job.atol,
             programs=programs,
         )
+        if out is not None:
+            for file in (*Manifest.read(folder).files, MANIFEST):
+                Path(out, file).parent.mkdir(exist_ok=True)
+                (folder / file).replace(Path(out, file))
+            return Model(Path(out).absolute())
         compiled = Model(folder)
-    except BaseException:
-        if out is None:
-            shutil.rmtree(folder)
-        raise
-    if out is None:
-        weakref.finalize(compiled, shutil.rmtree, folder, ignore_errors=True)
-    return compiled
+        weakref.finalize(compiled, cleanup.pop_all().close)
+        return compiled
+
+
+def _draft_folder(out: PathLike | None) -> Path:
+    """Inside `out`, so that a verified build moves in without a copy and a failed one harms no earlier bundle."""
+    try:
+        if out is not None:
+            Path(out).mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=".tvmflow-", dir=out))
+    except OSError as error:
+        raise InputError(f"cannot write the bundle to {out or tempfile.gettempdir()}: {error.strerror}") from error

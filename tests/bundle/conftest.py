@@ -9,7 +9,7 @@ from tests.bundle import models
 
 @pytest.fixture(scope="package")
 def encoder() -> tvmflow.Model:
-    return tvmflow.compile(models.encoder(), dims={"n": [4, 9]}, threads=1)
+    return tvmflow.compile(models.encoder(), dims={"n": [4, 9, 300]}, threads=1)
 
 
 @pytest.fixture

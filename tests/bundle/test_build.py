@@ -14,8 +14,8 @@ from tvmflow.records import Record, Trace
 def test_the_manifest_describes_the_bundle(encoder):
     manifest = bundle.Manifest.read(encoder.folder)
     assert [(port.name, port.dtype, port.shapes) for port in manifest.inputs] == [
-        ("ids", "int64", ((1, 4), (1, 9))),
-        ("x", "float32", ((1, 4, 32), (1, 9, 32))),
+        ("ids", "int64", ((1, 4), (1, 9), (1, 300))),
+        ("x", "float32", ((1, 4, 32), (1, 9, 32), (1, 300, 32))),
     ]
     assert manifest.verification.passed
     assert {check.rtol for check in manifest.verification.outputs} == {1e-4}

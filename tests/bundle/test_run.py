@@ -70,8 +70,9 @@ def _at_offset(array, offset):
     ],
     ids=["fortran", "strided", "reversed", "read-only", "aligned", "misaligned", "dlpack"],
 )
-def test_inputs_may_lie_anywhere_and_are_left_alone(encoder, form):
-    inputs = encoder_inputs()
+@pytest.mark.parametrize("length", [4, 300])
+def test_inputs_may_lie_anywhere_and_are_left_alone(encoder, form, length):
+    inputs = encoder_inputs(length)
     x = form(inputs["x"].copy())
     models.assert_matches(encoder.run(inputs | {"x": x}), models.encoder(), inputs)
     np.testing.assert_array_equal(np.from_dlpack(x), inputs["x"])

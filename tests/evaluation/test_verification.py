@@ -8,6 +8,7 @@ import pytest
 import tvmflow
 from tests.bundle import models
 from tvmflow import VerificationError, bundle, evaluation, frontend, kernels, records
+from tvmflow.evaluation.spread import rounding_rtol
 from tvmflow.hardware import host
 from tvmflow.records import Record
 
@@ -65,7 +66,7 @@ def test_a_tight_tolerance_steps_back_to_the_best_exact_enough_record(tmp_path):
 def _failure(model, out, **options):
     with pytest.raises(VerificationError) as caught:
         tvmflow.compile(model, threads=1, out=out, **options)
-    assert not (out / "manifest.json").exists()
+    assert not any(out.iterdir())
     saved, sample = re.search(r"tvmflow compile (\S+) --sample (\S+)", str(caught.value)).groups()
     return str(caught.value), Path(saved), Path(sample)
 
@@ -105,3 +106,42 @@ def test_a_wrong_conversion_is_blamed_on_the_import(tmp_path, monkeypatch):
 def test_rounding_is_told_from_a_fault(tmp_path):
     model = models.parse("g(float[8, 2000] x) => (float[8, 1] y) { y = ReduceSum(x, axes) }", axes=np.array([1]))
     assert "this is rounding" in _failure(model, tmp_path, rtol=0, atol=0)[0]
+
+
+def test_a_failed_build_spares_the_bundle_that_it_would_replace(tmp_path):
+    model = models.parse("g(float[8, 2000] x) => (float[8, 1] y) { y = ReduceSum(x, axes) }", axes=np.array([1]))
+    good = tvmflow.compile(model, threads=1, out=tmp_path).manifest
+    with pytest.raises(VerificationError):
+        tvmflow.compile(model, threads=1, out=tmp_path, rtol=0, atol=0)
+    assert tvmflow.load(tmp_path).manifest == good
+
+
+def _requantising(middle):
+    return models.parse(
+        f"""g(float[256, 256] x) => (float[256, 8] y) {{
+            wide = MatMul(x, w1)
+            smooth = Tanh(wide)
+            {middle}
+            y = MatMul(rounded, w2)
+        }}""",
+        w1=models.normal(256, 256) / 16,
+        w2=(256, 8),
+    )
+
+
+_QUANTISE = "q, scale, zero = DynamicQuantizeLinear(smooth) rounded = DequantizeLinear(q, scale, zero)"
+
+
+def test_a_quantised_model_gets_a_tolerance_from_its_own_spread():
+    compiled = tvmflow.compile(_requantising(_QUANTISE), threads=1)
+    (check,) = compiled.manifest.verification.outputs
+    assert 1e-4 < check.relative_error <= check.rtol < 1e-2
+    assert evaluation.verify(compiled) == compiled.manifest.verification
+    with pytest.raises(VerificationError):
+        tvmflow.compile(_requantising(_QUANTISE), threads=1, rtol=1e-4)
+
+
+def test_a_float32_model_never_gets_a_looser_tolerance():
+    samples = [{"x": models.normal(256, 256)}]
+    assert rounding_rtol(_requantising("rounded = Round(smooth)"), samples) == 0
+    assert rounding_rtol(_requantising("half = Cast<to = 10>(smooth) rounded = Cast<to = 1>(half)"), samples) > 0

@@ -16,6 +16,7 @@ _BODIES = [
     "t = Transpose<perm = [0, 1, 3, 2]>(x) y = MatMul(t, x)",
     "t = Conv<pads = [1, 1, 1, 1]>(x, filters) y = Relu(t)",
     "y = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, filters)",
+    "y = Conv(x, points)",
     "y = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)",
     "y = Softmax(x)",
     "y = Softmax<axis = 1>(x)",
@@ -28,7 +29,7 @@ _BODIES = [
 
 
 def _tasks(body, c, h, w):
-    weights = {"square": (w, w), "filters": (6, c, 3, 3), "row": (w,)}
+    weights = {"square": (w, w), "filters": (6, c, 3, 3), "points": (6, c, 1, 1), "row": (w,)}
     model = models.parse(f"g(float[1, {c}, {h}, {w}] x) => (float[?, ?, ?, ?] y) {{ {body} }}", **weights)
     return list(bundle.extract_tasks(frontend.import_model(model), host(1), "stock"))
 
@@ -45,7 +46,9 @@ def test_the_schedule_keeps_the_result(body, c, h, w, threads):
         np.testing.assert_allclose(tensors[-1].numpy(), expected, rtol=0, atol=1e-4 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("body", [_BODIES[0], _BODIES[2], "y = Softmax(x)", "y = GlobalAveragePool(x)"])
+@pytest.mark.parametrize(
+    "body", [_BODIES[0], _BODIES[2], "y = Conv(x, points)", "y = Softmax(x)", "y = GlobalAveragePool(x)"]
+)
 def test_reductions_are_vectorised_and_parallel_only_with_threads(body):
     task = max(_tasks(body, 8, 36, 64), key=lambda task: task.flops)
     alone, shared = (schedule(task.prim_func(), host(threads)).script() for threads in (1, 2))

@@ -48,15 +48,3 @@ def test_functions_with_several_outputs_or_no_blocks():
     )
     inputs = {"x": models.normal(3, 9, seed=5)}
     models.assert_matches(tvmflow.compile(model, threads=2).run(inputs), model, inputs)
-
-
-def test_a_branch_runs_as_a_relax_function():
-    model = models.parse(
-        """g(bool c, float[4] x) => (float[4] y) {
-            y = If(c) <then_branch = t() => (float[4] a) { a = Exp(x) }, else_branch = e() => (float[4] b) { b = Neg(x) }>
-        }"""  # noqa: E501
-    )
-    compiled = tvmflow.compile(model, threads=1)
-    for condition in (True, False):
-        inputs = {"c": np.array(condition), "x": models.normal(4)}
-        models.assert_matches(compiled.run(inputs), model, inputs)

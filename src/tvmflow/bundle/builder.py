@@ -20,7 +20,6 @@ from tvmflow.frontend.weights import WEIGHTS_FILE, save_models
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import TensorType
 from tvmflow.records import Lookup
-from tvmflow.stock import StockFunction
 from tvmflow.store.files import sha256_of
 
 
@@ -42,7 +41,6 @@ def build(
     """
     isolation.start()
     programs = programs or make_programs(imported, hardware, kernels)
-    functions = {f.symbol: f for p in programs for f in p.instructions if isinstance(f, StockFunction)}.values()
     wanted = {task: choose(task, hardware, records, max_inexactness) for task in count_tasks(programs)}
     if len(programs) > 1:
         wanted = share_weights(programs, wanted, hardware, records, max_inexactness)
@@ -52,12 +50,11 @@ def build(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / names.MANIFEST).unlink(missing_ok=True)
-        objects = [code for _, code in compiled] + library.compile_callees(functions, hardware)
-        library.link(objects, folder / names.LIBRARY)
+        library.link((code for _, code in compiled), folder / names.LIBRARY)
         with (folder / names.WEIGHTS).open("wb") as file:
             weights = WeightsWriter(file)
             layouts = [lay_out(program, choices, hardware, weights) for program in programs]
-        write_bytecode(folder / names.BYTECODE, layouts, functions)
+        write_bytecode(folder / names.BYTECODE, layouts)
         record_logs.write(folder / names.RECORDS, (choice.record for choice in choices.values() if choice.record))
         references = _write_references(imported, folder)
     except OSError as error:
@@ -114,9 +111,9 @@ def _ports(buckets: Sequence[dict[str, TensorType]]) -> tuple[Port, ...]:
 def _schedule(layout: Layout, flops: dict[str, int]) -> Schedule:
     calls = []
     for call in layout.calls:
-        types = [operand.type for operand in (*call.arguments, *call.results)]
+        types = [operand.type for operand in call.arguments]
         # A gather or a slice skips most of its input: no call reads more than it computes with or writes.
-        most = max(flops.get(call.symbol, 0), types[-1].size)
+        most = max(flops[call.symbol], types[-1].size)
         nbytes = sum(TensorType((min(kind.size, most),), kind.dtype).nbytes for kind in types)
         calls.append(Call(name=call.name, symbol=call.symbol, nbytes=nbytes))
     return Schedule(arena_bytes=layout.arena_bytes, calls=tuple(calls))

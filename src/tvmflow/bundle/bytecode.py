@@ -6,7 +6,7 @@ For bucket N, `bind_N(arena, weights)` makes every view of those two byte tensor
 """
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,12 @@ import tvm
 from tvm import relax
 
 from tvmflow.bundle.layout import Layout, Operand
-from tvmflow.stock import StockFunction
-
-_COPY = "runtime.TVMTensorCopyFromTo"
 
 
-def write_bytecode(path: Path, layouts: Sequence[Layout], functions: Iterable[StockFunction]) -> None:
+def write_bytecode(path: Path, layouts: Sequence[Layout]) -> None:
     builder = relax.ExecBuilder()
-    for function in functions:
-        relax.vm_build._vmcodegen(builder, function.module)
     for bucket, layout in enumerate(layouts):
-        operands = [o for call in layout.calls for o in (*call.arguments, *call.results)]
+        operands = [o for call in layout.calls for o in call.arguments]
         operands += itertools.chain(*layout.copies)
         bound = [o for o in dict.fromkeys(operands) if isinstance(o.place.space, str)]
         _emit_run(builder, f"run_{bucket}", layout, bound, traced=False)
@@ -75,11 +70,8 @@ def _emit_run(builder: Any, name: str, layout: Layout, bound: Sequence[Operand],
     with builder.function(name, passed + len(bound)):
         tick()
         for call in layout.calls:
-            returned = code.call(call.symbol, *map(register, call.arguments))
-            for index, operand in enumerate(call.results):
-                field = code.call("vm.builtin.tuple_getitem", returned, builder.imm(index))
-                builder.emit_call(_COPY, [field, register(operand)])
+            builder.emit_call(call.symbol, [register(operand) for operand in call.arguments])
             tick()
         for source, destination in layout.copies:
-            builder.emit_call(_COPY, [register(source), register(destination)])
+            builder.emit_call("runtime.TVMTensorCopyFromTo", [register(source), register(destination)])
         builder.emit_ret(code.call("vm.builtin.null_value"))

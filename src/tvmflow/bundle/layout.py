@@ -11,7 +11,6 @@ from tvmflow.bundle.program import Program, tensors_of
 from tvmflow.graph import KernelStep
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import Task, TensorType
-from tvmflow.stock import StockFunction
 
 
 class Place(NamedTuple):
@@ -29,8 +28,6 @@ class PlacedCall(NamedTuple):
     name: str
     symbol: str
     arguments: list[Operand]
-    # Only for a Relax function, which returns its results where a kernel writes them to its last arguments.
-    results: list[Operand]
 
 
 @dataclass(frozen=True)
@@ -55,14 +52,11 @@ def lay_out(program: Program, choices: Mapping[Task, Choice], hardware: Hardware
     calls = []
     for step in program.instructions:
         reads, writes = ([Operand(places[program.owner(n)], kind) for n, kind in side] for side in tensors_of(step))
-        if isinstance(step, StockFunction):
-            calls.append(PlacedCall(step.name, step.symbol, reads, writes))
-            continue
         choice = choices[step.task]
         if isinstance(step, KernelStep):
             for array in kernels.pack(step.task, choice.config, hardware, step.weights):
                 reads.append(Operand(Place("weights", weights.add(array)), TensorType(array.shape, array.dtype.name)))
-        calls.append(PlacedCall(step.name, choice.symbol, reads + writes, []))
+        calls.append(PlacedCall(step.name, choice.symbol, reads + writes))
     return Layout(len(program.inputs) + len(program.outputs), arena_bytes, calls, copies)
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from tvmflow import isolation, kernels, stock
 from tvmflow.bundle.choices import Choice, choose
@@ -17,7 +16,7 @@ from tvmflow.errors import TvmflowError
 from tvmflow.hardware import Hardware, usable_cores
 from tvmflow.kernels import Config, Task
 from tvmflow.records import Candidate
-from tvmflow.stock import StockFunction, StockTask
+from tvmflow.stock import StockTask
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +42,6 @@ def compile_kernels(
         return list(pool.map(compile_one, choices))
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def compile_callees(functions: Iterable[StockFunction], hardware: Hardware) -> list[bytes]:
-    modules = (stock.build_callees(function, hardware) for function in functions)
-    return [_object_code(module) for module in modules if module is not None]
 
 
 def link(objects: Iterable[bytes], path: Path) -> None:
@@ -80,13 +74,11 @@ def _compile_isolated(task: Task, candidate: Candidate, hardware: Hardware, symb
 def _compile(task: Task, candidate: Candidate, hardware: Hardware, symbol: str) -> bytes:
     with isolation.building():
         if isinstance(candidate, Config):
-            return _object_code(kernels.build(task, candidate, hardware, symbol))
-        assert isinstance(task, StockTask)
-        return _object_code(stock.build(task, hardware, candidate.json, symbol))
-
-
-def _object_code(module: Any) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="tvmflow-") as folder:
-        path = Path(folder, "kernel.o")
-        module.write_to_file(str(path))
-        return path.read_bytes()
+            module = kernels.build(task, candidate, hardware, symbol)
+        else:
+            assert isinstance(task, StockTask)
+            module = stock.build(task, hardware, candidate.json, symbol)
+        with tempfile.TemporaryDirectory(dir=isolation.scratch()) as folder:
+            path = Path(folder, "kernel.o")
+            module.write_to_file(str(path))
+            return path.read_bytes()

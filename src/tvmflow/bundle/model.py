@@ -20,6 +20,9 @@ from tvmflow.bundle.threads import call_with_threads
 from tvmflow.errors import UnsupportedError
 from tvmflow.hardware import host_features
 
+# Wrapping an array as a tensor takes about as long as copying this many bytes.
+_CHEAPER_TO_COPY = 32 << 10
+
 
 def load(bundle: str | os.PathLike[str]) -> "Model":
     """Load a bundle from a folder or a store URI."""
@@ -67,49 +70,64 @@ class Model:
 
     def _run(self, inputs: Mapping[str, Any], tick: Callable[[], None] | None) -> dict[str, NDArray[Any]]:
         bucket, arrays = self._signature.accept(inputs)
-        ports = self.manifest.outputs
-        outputs = [runtime.aligned(_nbytes(port, bucket)) for port in ports]
         try:
             session = self._idle.pop()
         except IndexError:
             session = self._new_session()
-        call_with_threads(self.manifest.threads, session.run, bucket, arrays, outputs, tick)
+        outputs = call_with_threads(self.manifest.threads, session[bucket].run, arrays, tick)
         self._idle.append(session)
-        return {p.name: out.view(p.dtype).reshape(p.shapes[bucket]) for p, out in zip(ports, outputs, strict=True)}
+        return outputs
 
-    def _new_session(self) -> "_Session":
-        return _Session(self.manifest, self._executable, self._weights)
-
-
-class _Session:
-    """The machine and the memory of one call at a time."""
-
-    def __init__(self, manifest: Manifest, executable: Any, weights: runtime.Bytes) -> None:
-        buckets = range(len(manifest.buckets))
-        machine = runtime.start_machine(executable)
+    def _new_session(self) -> list["_Runner"]:
+        """The machine and the memory of one call at a time, with a runner for each bucket."""
+        manifest, buckets = self.manifest, range(len(self.manifest.buckets))
+        machine = runtime.start_machine(self._executable)
         arena = runtime.long_lived(max(bucket.arena_bytes for bucket in manifest.buckets))
-        self._invoke = machine["invoke_closure"]
-        self._closures = [tuple(machine[f"bind_{b}"](runtime.tensor(arena), runtime.tensor(weights))) for b in buckets]
-        self._staging = [runtime.aligned(max(_nbytes(port, b) for b in buckets)) for port in manifest.inputs]
+        staging = [runtime.aligned(max(_nbytes(port, b) for b in buckets)) for port in manifest.inputs]
+        return [_Runner(manifest, b, machine, arena, self._weights, staging) for b in buckets]
 
-    def run(
-        self, bucket: int, inputs: list[NDArray[Any]], outputs: list[runtime.Bytes], tick: Callable[[], None] | None
+
+class _Runner:
+    def __init__(
+        self,
+        manifest: Manifest,
+        bucket: int,
+        machine: Any,
+        arena: runtime.Bytes,
+        weights: runtime.Bytes,
+        staging: list[runtime.Bytes],
     ) -> None:
-        tensors = [runtime.tensor(memory) for memory in (*map(_as_bytes, inputs, self._staging), *outputs)]
-        plain, traced = self._closures[bucket]
+        self._machine, self._invoke = machine, machine["invoke_closure"]
+        self._plain, self._traced = machine[f"bind_{bucket}"](runtime.tensor(arena), runtime.tensor(weights))
+        self._staging = [
+            (np.ndarray(port.shapes[bucket], port.dtype, memory), runtime.tensor(memory))
+            for port, memory in zip(manifest.inputs, staging, strict=True)
+        ]
+        self._outputs = [(p.name, p.shapes[bucket], np.dtype(p.dtype), _nbytes(p, bucket)) for p in manifest.outputs]
+
+    def run(self, inputs: list[NDArray[Any]], tick: Callable[[], None] | None) -> dict[str, NDArray[Any]]:
+        tensors, outputs = [], {}
+        for array, (copy, tensor) in zip(inputs, self._staging, strict=True):
+            if _usable_in_place(array):
+                tensors.append(runtime.tensor(array.reshape(-1).view(np.uint8)))
+            else:
+                copy[...] = array
+                tensors.append(tensor)
+        for name, shape, dtype, nbytes in self._outputs:
+            memory = runtime.aligned(nbytes)
+            tensors.append(runtime.tensor(memory))
+            outputs[name] = np.ndarray(shape, dtype, memory)
         if tick is None:
-            self._invoke(plain, *tensors)
+            self._invoke(self._plain, *tensors)
         else:
-            self._invoke(traced, *tensors, tick)
+            self._invoke(self._traced, *tensors, tick)
+        return outputs
 
 
-def _as_bytes(array: NDArray[Any], staging: runtime.Bytes) -> runtime.Bytes:
-    """The array's own memory where kernels can read it in place, else a copy."""
-    if array.flags.c_contiguous and array.flags.writeable and array.ctypes.data % runtime.ALIGNMENT == 0:
-        return array.reshape(-1).view(np.uint8)
-    copy = staging[: array.nbytes]
-    copy.view(array.dtype).reshape(array.shape)[...] = array
-    return copy
+def _usable_in_place(array: NDArray[Any]) -> bool:
+    if array.nbytes < _CHEAPER_TO_COPY or not (array.flags.c_contiguous and array.flags.writeable):
+        return False
+    return array.ctypes.data % runtime.ALIGNMENT == 0
 
 
 def _nbytes(port: Port, bucket: int) -> int:

@@ -11,9 +11,9 @@ from tvmflow.frontend import Imported
 from tvmflow.graph import KernelStep, ViewStep
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import Array, Task, TensorType
-from tvmflow.stock import StockCall, StockFunction
+from tvmflow.stock import StockCall
 
-Instruction = KernelStep | StockCall | StockFunction
+Instruction = KernelStep | StockCall
 
 
 @dataclass
@@ -32,9 +32,7 @@ class Program:
 
 
 def tensors_of(step: Instruction) -> tuple[list[tuple[str, TensorType]], list[tuple[str, TensorType]]]:
-    """What a call reads and writes, typed as the callee wants it."""
-    if isinstance(step, StockFunction):
-        return list(step.inputs.items()), list(step.outputs.items())
+    """What a call reads and what it writes, as the flat tensors that kernels take."""
     outputs = (step.output,) if isinstance(step, KernelStep) else step.outputs
     flat = [TensorType((t.size,), t.dtype) for t in (*step.task.input_types, step.task.output_type)]
     tensors = list(zip((*step.inputs, *outputs), flat, strict=True))
@@ -69,8 +67,7 @@ def make_programs(imported: Imported, hardware: Hardware, kernels: graph.Kernels
 
 
 def count_tasks(programs: Iterable[Program]) -> Counter[Task]:
-    steps = (step for program in programs for step in program.instructions)
-    return Counter(step.task for step in steps if not isinstance(step, StockFunction))
+    return Counter(step.task for program in programs for step in program.instructions)
 
 
 def extract_tasks(imported: Imported, hardware: Hardware, kernels: graph.Kernels = "auto") -> Counter[Task]:

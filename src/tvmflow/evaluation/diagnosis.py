@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from tvmflow import bundle, frontend
 from tvmflow.bundle import Model, Verification
+from tvmflow.evaluation.spread import LAST_BIT, spread
 from tvmflow.evaluation.verification import compare, verify
 from tvmflow.frontend import Imported
 from tvmflow.frontend.cut import cut, needed_nodes, reads, real_inputs
@@ -56,12 +56,11 @@ def diagnose(
             build(frontend.import_model(model, sample=_inputs_of(model, sample)), Path(folder))
             return verify(Model(Path(folder)), rtol, atol)
 
-    sample = next(
-        (s.inputs for s in failed.samples() if not _passes(failed.run(s.inputs), s.expected, rtol, atol)), None
-    )
+    failing = [s.inputs for s in failed.samples() if not _passes(failed.run(s.inputs), s.expected, rtol, atol)]
     nodes = _variable_nodes(original)
-    if not sample or not nodes:
+    if not failing or not nodes:
         return None
+    sample = failing[0]
 
     def prefix(last: int) -> onnx.ModelProto:
         """The nodes up to `last`, with all that later nodes need of them as outputs."""
@@ -91,7 +90,7 @@ def diagnose(
 
     worst = verification.worst
     cause: Cause = "rounding"
-    if np.isinf(worst.error) or worst.error > _SPREADS * _spread(model, sample, worst.name):
+    if worst.relative_error > _SPREADS * spread(model, [_inputs_of(model, sample)], LAST_BIT)[worst.name]:
         cause = "kernel" if check(model, sample, unoptimised).passed else "import"
     node = nodes[last]
     return Diagnosis(f"the {node.op_type} node {node.name or node.output[0]!r}", cause, _save(model, sample))
@@ -117,26 +116,6 @@ def _inputs_of(model: onnx.ModelProto, values: Tensors) -> Tensors:
 
 def _reference(model: onnx.ModelProto, values: Tensors) -> Tensors:
     return reference_outputs(model, [_inputs_of(model, values)])[0][0]
-
-
-def _spread(model: onnx.ModelProto, sample: Tensors, output: str) -> float:
-    """How far the reference's output moves when every float input and weight moves to a neighbouring value."""
-    random = np.random.default_rng(0)
-
-    def nudge(array: Any) -> Any:
-        if array.dtype.kind != "f":
-            return array
-        moved = np.nextafter(array, random.choice(np.array([-np.inf, np.inf], array.dtype), array.shape))
-        # Whole numbers are often sizes, scales or masks, and were not rounded in the first place.
-        return np.where(array == np.round(array), array, moved)
-
-    nudged = onnx.ModelProto()
-    nudged.CopyFrom(model)
-    for tensor in nudged.graph.initializer:
-        tensor.CopyFrom(numpy_helper.from_array(nudge(numpy_helper.to_array(tensor)), tensor.name))
-    moved = _reference(nudged, {name: nudge(array) for name, array in sample.items()})[output]
-    spread = compare(moved, _reference(model, sample)[output], 0, 0, name=output).error
-    return spread if np.isfinite(spread) else 0.0
 
 
 def _save(model: onnx.ModelProto, values: Tensors) -> Path:

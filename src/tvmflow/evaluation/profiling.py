@@ -79,17 +79,12 @@ def profile(model: "Model", *, inputs: Inputs | None = None, bucket: int = 0, se
         times[call.symbol].append(median)
         nbytes[call.symbol] += call.nbytes
     kernels = {kernel.symbol: kernel for kernel in manifest.kernels}
-    steps = {call.symbol: call.name for call in calls}
 
     def row(symbol: str) -> KernelProfile:
-        kernel, spent = kernels.get(symbol), sum(times[symbol])
-        flops = kernel.flops * len(times[symbol]) if kernel else 0
+        kernel, spent = kernels[symbol], sum(times[symbol])
+        flops = kernel.flops * len(times[symbol])
         return KernelProfile(
-            symbol=symbol,
-            op=kernel.op if kernel else "relax",
-            summary=kernel.summary if kernel else steps[symbol],
-            config=kernel.config if kernel else "fallback schedule",
-            status=kernel.status if kernel else "default",
+            **kernel.model_dump(include={"symbol", "op", "summary", "config", "status"}),
             calls=len(times[symbol]),
             ms=spent * 1e3,
             share=spent / sum(medians),

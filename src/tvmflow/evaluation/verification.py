@@ -16,14 +16,18 @@ _TOLERANCES = {"float16": (1e-2, 1e-4), "bfloat16": (5e-2, 1e-3)}
 
 
 def verify(model: "Model", rtol: float | None = None, atol: float | None = None) -> Verification:
-    """Run the bundle's samples. A tolerance left out is the default of each output's type."""
+    """Run the bundle's samples. A tolerance left out is the one in its manifest, or else the output type's default."""
+    earlier = model.manifest.verification
+    recorded = {(check.bucket, check.name): (check.rtol, check.atol) for check in earlier.outputs} if earlier else {}
     samples = model.samples()
     worst: dict[tuple[int, str], OutputCheck] = {}
     for sample in samples:
         outputs = model.run(sample.inputs)
         for name, expected in sample.expected.items():
-            check = compare(outputs[name], expected, rtol, atol, name=name, bucket=sample.bucket)
             key = sample.bucket, name
+            old_rtol, old_atol = recorded.get(key, (None, None))
+            tolerance = old_rtol if rtol is None else rtol, old_atol if atol is None else atol
+            check = compare(outputs[name], expected, *tolerance, name=name, bucket=sample.bucket)
             worst[key] = max(worst.get(key, check), check, key=lambda check: check.excess)
     checks = tuple(worst.values())
     return Verification(passed=all(check.passed for check in checks), samples=len(samples), outputs=checks)

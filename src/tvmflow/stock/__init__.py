@@ -3,16 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tvmflow.stock.steps import StockCall, StockFunction, type_of
+from tvmflow.stock.steps import StockCall, type_of
 from tvmflow.stock.task import StockTask
 
 if TYPE_CHECKING:
-    from tvmflow.stock.compiling import build, build_callees
-    from tvmflow.stock.lowering import lower, tasks
+    from tvmflow.stock.compiling import build
+    from tvmflow.stock.lowering import lower
 
-__all__ = ["StockCall", "StockFunction", "StockTask", "build", "build_callees", "lower", "tasks", "type_of"]
+__all__ = ["StockCall", "StockTask", "build", "lower", "type_of"]
 
-_HOMES = {"build": "compiling", "build_callees": "compiling", "lower": "lowering", "tasks": "lowering"}
+_HOMES = {
+    "build": "compiling",
+    "lower": "lowering",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,6 @@ import tvm
 
 from tvmflow.hardware import Hardware
 from tvmflow.stock.fallback import schedule
-from tvmflow.stock.steps import StockFunction
 from tvmflow.stock.task import StockTask
 
 
@@ -24,13 +23,3 @@ def compile_function(function: Any, hardware: Hardware, symbol: str) -> Any:
     # Shapes are static and the bundle has checked them, so the function need not.
     with tvm.transform.PassContext(config={"tirx.disable_assert": True}):
         return tvm.tirx.build(module, hardware.tvm_target())
-
-
-def build_callees(function: StockFunction, hardware: Hardware) -> Any | None:
-    """An LLVM module with all that a Relax function calls, or None if it needs only the VM's own functions."""
-    callees = {
-        var: schedule(callee, hardware)
-        for var, callee in function.module.functions.items()
-        if isinstance(callee, tvm.tirx.PrimFunc)
-    }
-    return tvm.tirx.build(tvm.IRModule(callees), hardware.tvm_target()) if callees else None

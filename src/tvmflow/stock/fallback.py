@@ -46,7 +46,7 @@ class _Axis:
 
 @dataclass(frozen=True)
 class _Nest:
-    """A block under one loop for each of its axes. Axes of length one are in `units`."""
+    """A block under one loop for each of its axes. Of the axes of length one, `units` holds those of the output."""
 
     block: Any
     units: list[Any]
@@ -63,11 +63,13 @@ class _Nest:
             return None
         nest = _Nest(block, [], [], [])
         for loop, extent, axis in zip(loops, map(int, extents), body.iter_vars, strict=True):
-            if extent == 1:
-                nest.units.append(loop)
+            strides = tuple(_stride(axis.var, read) for read in body.reads)
+            if axis.iter_type != axis.DataPar:
+                nest.reduced.insert(0 if extent == 1 else len(nest.reduced), _Axis(loop, extent, strides))
+            elif extent > 1:
+                nest.spatial.append(_Axis(loop, extent, strides))
             else:
-                strides = tuple(_stride(axis.var, read) for read in body.reads)
-                (nest.spatial if axis.iter_type == axis.DataPar else nest.reduced).append(_Axis(loop, extent, strides))
+                nest.units.append(loop)
         return nest
 
     @property

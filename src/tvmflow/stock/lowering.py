@@ -1,9 +1,7 @@
 """Stock TVM's way from ONNX nodes to fused functions, unrolled into calls so that the bundle plans their memory."""
 
-import hashlib
 import itertools
 import re
-from collections import Counter
 from typing import Any
 
 import tvm
@@ -14,26 +12,18 @@ from tvmflow.errors import UnsupportedError
 from tvmflow.graph import StockStep
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import TensorType
-from tvmflow.stock.steps import Lowered, StockCall, StockFunction, type_of
+from tvmflow.stock.steps import Lowered, StockCall, type_of
 from tvmflow.stock.task import StockTask
 
 # The name of a tensor, or a tuple of values.
 Value = str | tuple["Value", ...]
 
 
-def tasks(step: StockStep, hardware: Hardware) -> Counter[StockTask]:
-    return Counter(call.task for call in lower(step, hardware).calls if isinstance(call, StockCall))
-
-
 def lower(step: StockStep, hardware: Hardware) -> Lowered:
     module = frontend.to_relax(step.model)
     try:
         with hardware.tvm_target():
-            module = _fuse(module)
-            try:
-                return _Unroller(step, module).run()
-            except _NotStatic:
-                return Lowered([_as_function(step, module)])
+            return _Unroller(step, _fuse(module)).run()
     except (RuntimeError, TypeError, ValueError) as error:
         operators = ", ".join(sorted({node.op_type for node in step.model.graph.node}))
         reason = str(error).strip().splitlines()[-1]
@@ -53,10 +43,6 @@ def _fuse(module: Any) -> Any:
         relax.transform.DeadCodeElimination(),
     ]
     return tvm.transform.Sequential(passes)(module)
-
-
-class _NotStatic(Exception):
-    """The function is more than a list of calls on tensors of known shape."""
 
 
 class _Unroller:
@@ -97,7 +83,7 @@ class _Unroller:
             name = self._new_tensor(expression.ty)
             self._lowered.constants[name] = expression.value.numpy()
             return name
-        raise _NotStatic
+        raise ValueError(f"{getattr(expression, 'op', type(expression).__name__)} is not a call of a kernel")
 
     def _call(self, call: Any) -> Value:
         callee, arguments, *symbolic_sizes = call.args
@@ -106,7 +92,7 @@ class _Unroller:
         several = isinstance(call.ty, relax.TupleType)
         outputs = tuple(map(self._new_tensor, call.ty.fields if several else [call.ty]))
         if symbolic_sizes or len(function.params) != len(inputs + outputs):
-            raise _NotStatic
+            raise ValueError(f"{callee.name_hint} takes more than tensors")
         types = [self._types[name] for name in inputs + outputs]
         if len(types) == 2 and types[0].nbytes == types[1].nbytes and relax.analysis.has_reshape_pattern(function):
             self._lowered.views[outputs[0]] = inputs[0]
@@ -117,29 +103,15 @@ class _Unroller:
         return outputs if several else outputs[0]
 
     def _new_tensor(self, kind: Any) -> str:
-        if not isinstance(kind, relax.TensorType) or not isinstance(kind.shape, relax.ShapeExpr):
-            raise _NotStatic
-        if not all(isinstance(extent, tvm.tirx.IntImm) for extent in kind.shape.values):
-            raise _NotStatic
+        shape = getattr(kind, "shape", None)
+        if not isinstance(shape, relax.ShapeExpr) or not all(isinstance(n, tvm.tirx.IntImm) for n in shape.values):
+            raise ValueError(f"the shape of {kind} depends on data")
         name = next(self._names)
-        self._types[name] = TensorType(tuple(int(extent) for extent in kind.shape.values), str(kind.dtype))
+        self._types[name] = TensorType(tuple(map(int, shape.values)), str(kind.dtype))
         return name
 
 
 def _tensor(value: Value) -> str:
     if isinstance(value, tuple):
-        raise _NotStatic
+        raise ValueError("a tuple stands where a tensor must")
     return value
-
-
-def _as_function(step: StockStep, module: Any) -> StockFunction:
-    main = module["main"]
-    if not isinstance(main.ret_ty, relax.TupleType):
-        body = relax.SeqExpr(main.body.blocks, relax.Tuple([main.body.body]))
-        module["main"] = relax.Function(main.params, body, is_pure=main.is_pure, attrs=main.attrs)
-    prefix = f"relax_{hashlib.sha256(step.model.SerializeToString()).hexdigest()[:12]}"
-    module = module.replace_global_vars({var: f"{prefix}_{var.name_hint}" for var in module.get_global_vars()})
-    module = relax.get_pipeline("default_build")(relax.transform.Normalize()(module))
-    graph = step.model.graph
-    inputs, outputs = ({value.name: type_of(value) for value in side} for side in (graph.input, graph.output))
-    return StockFunction(step.name, f"{prefix}_main", module, inputs, outputs)

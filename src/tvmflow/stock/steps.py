@@ -1,7 +1,6 @@
 """What a stock step becomes when it is lowered."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import onnx
 
@@ -17,20 +16,9 @@ class StockCall:
     outputs: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class StockFunction:
-    """A whole step as a Relax function that returns a tuple: for branches, and for shapes that depend on data."""
-
-    name: str
-    symbol: str
-    module: Any
-    inputs: dict[str, TensorType]
-    outputs: dict[str, TensorType]
-
-
 @dataclass
 class Lowered:
-    calls: list[StockCall | StockFunction] = field(default_factory=list)
+    calls: list[StockCall] = field(default_factory=list)
     constants: dict[str, Array] = field(default_factory=dict)
     views: dict[str, str] = field(default_factory=dict)
 

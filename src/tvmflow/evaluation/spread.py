@@ -1,0 +1,57 @@
+"""How far the reference's own outputs move under rounding. It is measured without looking at any build."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from tvmflow.evaluation.verification import compare
+from tvmflow.frontend.reference import Tensors, reference_outputs
+
+LAST_BIT = float(np.finfo(np.float32).eps)
+# About what a float32 kernel may be off by. That is enough to flip a rounding to 8 or 16 bits.
+_KERNEL_ERROR = 1e-5
+_SPREADS = 3
+_MAX_RTOL = 0.1
+_COARSE_TYPES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+
+
+def spread(model: onnx.ModelProto, samples: Sequence[Tensors], change: float) -> dict[str, float]:
+    """For each output, how far it moves when float inputs and weights change by the fraction `change`.
+
+    As a fraction of the output's largest value, in the sample where it is furthest.
+    """
+    random = np.random.default_rng(0)
+
+    def nudge(array: Any) -> Any:
+        if array.dtype.kind != "f":
+            return array
+        step = max(change, float(np.finfo(array.dtype).eps))
+        moved = (array * (1 + step * random.choice([-1, 1], array.shape))).astype(array.dtype)
+        # Whole numbers are often sizes, scales or masks, and were not rounded in the first place.
+        return np.where(array == np.round(array), array, moved)
+
+    nudged = onnx.ModelProto()
+    nudged.CopyFrom(model)
+    for tensor in nudged.graph.initializer:
+        tensor.CopyFrom(numpy_helper.from_array(nudge(numpy_helper.to_array(tensor)), tensor.name))
+    before, _ = reference_outputs(model, samples)
+    after, _ = reference_outputs(nudged, [{name: nudge(array) for name, array in s.items()} for s in samples])
+
+    def furthest(name: str) -> float:
+        errors = (compare(a[name], b[name], 0, 0, name=name).relative_error for a, b in zip(after, before, strict=True))
+        return max((error for error in errors if np.isfinite(error)), default=0.0)
+
+    return {name: furthest(name) for name in before[0]}
+
+
+def rounding_rtol(model: onnx.ModelProto, samples: Sequence[Tensors]) -> float:
+    """The tolerance that a quantised or 16-bit model needs, where one flipped rounding spreads. For others, 0."""
+    types = {tensor.data_type for tensor in model.graph.initializer}
+    types |= {a.i for node in model.graph.node if node.op_type == "Cast" for a in node.attribute if a.name == "to"}
+    quantised = any("Quantize" in node.op_type or node.op_type.startswith("QLinear") for node in model.graph.node)
+    if not quantised and types.isdisjoint(_COARSE_TYPES):
+        return 0.0
+    return min(_SPREADS * max(spread(model, samples, _KERNEL_ERROR).values()), _MAX_RTOL)
