@@ -50,5 +50,5 @@ def test_an_unknown_tensor_is_named(models):
 def test_without_the_extra_the_error_gives_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
     (tmp_path / "saved_model.pb").touch()
-    with pytest.raises(UnsupportedError, match=r"SavedModel.*pip install 'tvmflow\[tensorflow\]'"):
+    with pytest.raises(UnsupportedError, match=r"SavedModel.*pip install tensorflow-cpu tf2onnx"):
         frontend.import_model(tmp_path)

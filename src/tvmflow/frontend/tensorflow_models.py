@@ -36,7 +36,7 @@ class TensorFlowModel:
         if (form := _form(path)) is None:
             return None
         if not all(map(importlib.util.find_spec, ("tensorflow", "tf2onnx"))):
-            raise UnsupportedError(f"{path} is a {form} model; to read it, run: pip install 'tvmflow[tensorflow]'")
+            raise UnsupportedError(f"{path} is a {form} model; to read it, run: pip install tensorflow-cpu tf2onnx")
         return cls(path, form, [*map(plain_name, input_names)], [*map(plain_name, output_names)])
 
     def to_onnx(self) -> onnx.ModelProto:

@@ -46,10 +46,7 @@ def modulo(bb: Any, shape: Shape, x: Any, y: Any, *, fmod: int = 0) -> Any:
     zero = _number(0, x)
 
     def remainder(a: Any, b: Any) -> Any:
-        if _is_float(x):
-            rest = _libm("fmod", x, a, b)
-        else:
-            rest = tirx.truncmod(a, _safe_divisor(b, dtype_of(x)))
+        rest = _libm("fmod", x, a, b) if _is_float(x) else tirx.truncmod(a, _safe_divisor(b, dtype_of(x)))
         if fmod:
             return rest
         rest = tirx.Select(tirx.any(tirx.all(rest < zero, b > zero), tirx.all(rest > zero, b < zero)), rest + b, rest)
