@@ -54,7 +54,7 @@ def check_peers(names: Iterable[str]) -> None:
         if name not in PEERS:
             raise InputError(f"unknown peer {name!r}; the peers are {', '.join(PEERS)}")
         if importlib.util.find_spec(name) is None:
-            raise InputError(f"{name} is not installed: pip install 'tvmflow[{name}]'")
+            raise InputError(f"{name} is not installed: pip install {name}")
 
 
 def _symbolic_extents(path: Path, inputs: Inputs) -> dict[str, int]:
