@@ -104,7 +104,7 @@ class Dot(Family[Conv]):
     def pack(self, task: Conv, knobs: Knobs, hardware: Hardware, weights: Sequence[Array]) -> list[Array]:
         shape = geometry(task)
         sections = [shape.section_weights(weights[0], number, slice(None)) for number in range(shape.sections)]
-        return [np.moveaxis(np.stack(sections), -1, 1), *weights[1:]]
+        return [np.stack([np.moveaxis(section, -1, 0) for section in sections]), *weights[1:]]
 
     def emit(self, code: Code, task: Conv, knobs: Knobs) -> None:
         _DotKernel(code, task, _blocking(task, knobs), knobs["columns"], 1).emit()
