@@ -1,5 +1,6 @@
 """Compiling without a search or a server, and the build that the flow shares with it."""
 
+import gc
 import logging
 import os
 import shutil
@@ -69,6 +70,9 @@ def build_verified(
 
     while True:
         manifest = build(imported, folder, programs)
+        # They hold a copy of the weights, and verifying loads another. A step back plans again.
+        programs = ()
+        gc.collect()
         verification = evaluation.verify(Model(folder), rtol, atol)
         if not verification.passed and rtol is None:
             samples = [sample for bucket in imported.buckets for sample in bucket.samples]
