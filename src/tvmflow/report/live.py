@@ -111,7 +111,9 @@ class LiveDisplay(Display):
                 t.trials,
                 words.duration(t.default_seconds),
                 words.duration(t.best_seconds),
-                Text(t.state, _STATE_STYLES.get(t.state, "")),
+                Text("untimed", "dim")
+                if t.state == "done" and not t.best
+                else Text(t.state, _STATE_STYLES.get(t.state, "")),
             ]
             for t in shown
         ]
