@@ -48,7 +48,7 @@ def resize_taps(
         scales = np.asarray(sizes, np.float32) / np.array([input_shape[axis] for axis in axes], np.float32)
         if keep_aspect_ratio_policy != "stretch":
             scales[:] = scales.min() if keep_aspect_ratio_policy == "not_larger" else scales.max()
-    regions = [[0, 1]] * len(axes) if roi is None else list(roi.reshape(2, -1).T)
+    regions = np.array([[0, 1]] * len(axes), np.float32) if roi is None else roi.reshape(2, -1).T
 
     tables = []
     for axis, scale, region in sorted(zip(axes, scales, regions, strict=True), key=lambda entry: entry[1]):

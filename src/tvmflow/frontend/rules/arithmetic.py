@@ -191,26 +191,25 @@ def is_inf(g: Graph, x: Value, *, detect_negative: int = 1, detect_positive: int
 @rule("LogSoftmax")
 def log_softmax(g: Graph, x: Value, *, axis: int = -1) -> Value:
     below = x - g.op("ReduceMax", x, [axis])
-    return below - g.op("Log", g.op("ReduceSum", g.op("Exp", below), [axis]))
+    return below - _log_sum_exp(g, below, [axis])
 
 
 @rule("Log")
 def log(g: Graph, x: Value) -> Value:
-    """In log(sum(exp(y - max(y)))) the maximum's term is exactly 1, and would swamp the small ones."""
-    terms = x.input_of("ReduceSum")
+    """Recognises the decomposed log(sum(exp(y - max(y))))."""
+    terms, axes = x.input_of("ReduceSum"), x.input_of("ReduceSum", 1)
     below = terms and terms.input_of("Exp")
     peak = below and below.input_of("Sub", 1)
-    if not (x.producer and terms and below and peak and peak.input_of("ReduceMax") is below.input_of("Sub")):
-        return g.keep("Log", x)
-    summed = x.producer
-    if peak.size != x.size:
-        return g.keep("Log", x)
+    if axes and below and peak and peak.shape == x.shape and peak.input_of("ReduceMax") is below.input_of("Sub"):
+        return _log_sum_exp(g, below, axes.ints).reshape(*x.shape)
+    return g.keep("Log", x)
+
+
+def _log_sum_exp(g: Graph, below: Value, axes: list[int]) -> Value:
+    """Of values whose maximum is 0. Its term is exactly 1, and is kept apart so as not to swamp the small ones."""
     is_peak = g.op("Equal", below, 0)
-    rest, peaks = (
-        g.op("ReduceSum", part, summed.inputs[1], **summed.attributes)
-        for part in (g.op("Where", is_peak, 0, terms), is_peak.cast(x.dtype))
-    )
-    return log1p(g, rest + (peaks - 1))
+    rest = g.op("ReduceSum", g.op("Where", is_peak, 0, g.op("Exp", below)), axes)
+    return log1p(g, rest + (g.op("ReduceSum", is_peak.cast(below.dtype), axes) - 1))
 
 
 @rule("Log1p")

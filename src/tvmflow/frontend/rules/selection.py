@@ -24,6 +24,11 @@ def one_hot(g: Graph, indices: Value, depth: Value, values: Value, *, axis: int 
 @rule("TopK")
 def top_k(g: Graph, x: Value, k: Value, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Value, ...]:
     """Always sorted, which is one of the orders that sorted=0 allows."""
+    if x.dtype.kind in "iu" and x.dtype not in (np.int32, np.int64):
+        # TVM sorts no other integers. Flipping the top bit keeps the order of uint64 values.
+        keys = g.op("BitwiseXor", x.cast(np.int64), -(2**63)) if x.dtype == np.uint64 else x.cast(np.int64)
+        _, indices = top_k(g, keys, k, axis=axis, largest=largest)
+        return g.op("GatherElements", x, indices, axis=axis), indices
     attributes = {"axis": axis_of(axis, x.rank), "largest": largest}
     return tuple(g.emit("TopK", [x, g.constant(k.ints, np.int64)], attributes, 2))
 
