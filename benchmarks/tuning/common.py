@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import models
-from tvmflow import frontend, graph, kernels, tuning
+from tvmflow import bundle, frontend, kernels, tuning
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import Task
-from tvmflow.records import Record
+from tvmflow.records import Record, is_stock
 from tvmflow.store import open_store
 
 
 def typical_tasks(model: str, count: int, hardware: Hardware, work: Path) -> list[Task]:
     """Tasks spread evenly over the heavier half of a model's searchable ones."""
     source = models.get(model, work / "models")
-    weights = graph.make_plan(frontend.import_model(source.path, **source.options).buckets[0].model).task_weights()
-    tasks = [task for task in weights if len(kernels.candidates(task, hardware)) > 100]
+    weights = bundle.extract_tasks(frontend.import_model(source.path, **source.options), hardware)
+    tasks = [task for task in weights if not is_stock(task) and len(kernels.candidates(task, hardware)) > 100]
     tasks.sort(key=lambda task: -weights[task] * task.flops)
     return tasks[:: max(1, len(tasks) // (2 * count))][:count]
 

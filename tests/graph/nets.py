@@ -51,7 +51,7 @@ class Net:
 
 def run_plan(plan, inputs):
     """Each task by its numpy reference, and stock steps by ONNX Runtime."""
-    values = dict(inputs)
+    values = inputs | plan.constants
     for step in plan.steps:
         if isinstance(step, ViewStep):
             values[step.output] = values[step.source].reshape(plan.types[step.output].shape)

@@ -150,3 +150,15 @@ def test_random_networks_are_planned_correctly(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_random_networks_compile_and_verify(seed):
     assert tvmflow.compile(random_network(seed), threads=2).manifest.verification.passed
+
+
+def test_an_activation_reaches_the_parts_of_nested_concats():
+    net = Net()
+    x = net.input(1, 3, 6, 6)
+    joined = net.Concat(net.Concat(net.conv(x, 3, 4), net.conv(x, 3, 5), axis=1), net.conv(x, 3, 6), axis=1)
+    assert "elementwise" not in planned_ops(net.model(pooled(net, net.Relu(joined))))
+
+
+def test_local_response_normalization_runs_on_the_pooling_kernel():
+    net = Net()
+    assert "average_pool" in planned_ops(net.model(net.LRN(net.input(2, 9, 4, 5), size=5, alpha=0.5)))

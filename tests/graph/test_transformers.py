@@ -26,6 +26,10 @@ def rms_norm(net, x):
     return net.Mul(x, net.Div(1.0, net.Sqrt(net.Add(mean(net, net.Pow(x, 2.0)), 1e-3))))
 
 
+def rms_norm_with_negative_power(net, x):
+    return net.Mul(x, net.Pow(net.Add(mean(net, net.Pow(x, 2.0)), 1e-3), -0.5))
+
+
 def softmax(net, x):
     powers = net.Exp(net.Sub(x, net.ReduceMax(x, [-1])))
     return net.Div(powers, net.ReduceSum(powers, [-1]))
@@ -39,6 +43,7 @@ def softmax(net, x):
         (layer_norm_with_pow, "layer_norm"),
         (layer_norm_with_two_differences, "layer_norm"),
         (rms_norm, "rms_norm"),
+        (rms_norm_with_negative_power, "rms_norm"),
         (softmax, "softmax"),
     ],
 )
@@ -67,6 +72,7 @@ def tanh_gelu(net, x):
     "activation",
     [
         lambda net, x: net.Gelu(x),
+        lambda net, x: net.Clip(x, 0.0, np.inf),
         lambda net, x: net.Gelu(x, approximate="tanh"),
         lambda net, x: net.Mul(net.Mul(x, net.Add(net.Erf(net.Div(x, math.sqrt(2))), 1.0)), 0.5),
         tanh_gelu,
@@ -99,12 +105,16 @@ def scaled_operands(net, queries, keys):
     return net.MatMul(net.Mul(queries, 0.7), net.Mul(0.7, keys))
 
 
+def two_masks(net, queries, keys):
+    return net.Add(net.Add(net.MatMul(queries, keys), net.random(3, 7, 7)), net.random(2, 1, 1, 7))
+
+
 def selected_mask(net, queries, keys):
     hidden = net.And(net.input(2, 1, 7, 7, dtype=onnx.TensorProto.BOOL), np.arange(7) > 0)
     return net.Where(hidden, -np.inf, net.MatMul(queries, keys))
 
 
-@pytest.mark.parametrize("scores", [added_mask, scaled_operands, selected_mask])
+@pytest.mark.parametrize("scores", [added_mask, two_masks, scaled_operands, selected_mask])
 def test_attention_is_one_kernel_with_its_head_transposes_folded_in(scores):
     net = Net()
     joined = net.MatMul(net.input(2, 7, 12), net.random(12, 36))
@@ -125,3 +135,23 @@ def test_attention_weights_that_are_an_output_stay_unfused():
         "softmax",
         "batch_matmul",
     ]
+
+
+@pytest.mark.parametrize(
+    ("product", "ops"),
+    [
+        (lambda net: net.MatMul(net.input(3, 5, 8), net.random(8)), ["dense"]),
+        (lambda net: net.MatMul(net.input(8), net.random(8)), ["dense"]),
+        (lambda net: net.MatMul(net.input(5, 8), net.input(8)), ["batch_matmul"]),
+        (lambda net: net.MatMul(net.input(5, 8), net.random(1, 8, 4)), ["dense"]),
+        (lambda net: net.MatMul(net.random(4, 5), net.input(2, 5, 8)), ["batch_matmul"]),
+        (lambda net: net.Gemm(net.input(8, 5), net.input(4, 8), transA=1, transB=1), ["batch_matmul"]),
+        (
+            lambda net: net.Gemm(net.input(5, 8), net.input(8, 4), net.random(4), alpha=2.0, beta=3.0),
+            ["batch_matmul", "elementwise"],
+        ),
+    ],
+)
+def test_other_forms_of_a_product_reach_the_families_with_no_copy(product, ops):
+    net = Net()
+    assert planned_ops(net.model(product(net))) == ops

@@ -9,6 +9,7 @@ from tests.kernels.running import run_kernel
 from tvmflow import hardware, kernels
 from tvmflow.kernels import Task
 from tvmflow.kernels.conv import Conv
+from tvmflow.kernels.pool import Pool
 
 SEEDS = int(os.environ.get("KERNEL_TEST_SEEDS", "6"))
 
@@ -50,7 +51,9 @@ def test_random_configuration_matches_the_reference(kind, seed):
 
 
 def test_every_family_is_drawn():
-    assert {variant for variant, _ in KINDS.values()} == set(kernels.FAMILIES)
+    # Other tests register toy families.
+    shipped = {name for name, family in kernels.FAMILIES.items() if family.__module__.startswith("tvmflow.")}
+    assert {variant for variant, _ in KINDS.values()} == shipped
 
 
 IMAGE = Conv(rank=2, size=(13, 17), channels=9, filters=19, window=(3, 3), pads_before=(1, 1), pads_after=(1, 1))
@@ -73,3 +76,31 @@ def test_compact_tasks_only_pad_their_weights(task):
     compact, host = task.model_copy(update={"compact": True}), hardware.host(1)
     assert set(kernels.spaces(compact, host)) == {"direct"}
     assert compact.key != task.key
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        Pool(mode="average", size=(1, 90), output_size=(1, 31), channels=11, window=(1, 70), pads_before=(0, 10)),
+        Pool(mode="max", size=(9, 20), output_size=(5, 16), channels=5, window=(3, 3), dilations=(2, 2)),
+        Conv(
+            rank=1,
+            size=(1, 80),
+            channels=9,
+            filters=9,
+            groups=9,
+            window=(1, 51),
+            pads_before=(0, 25),
+            pads_after=(0, 25),
+        ),
+    ],
+    ids=lambda task: task.op,
+)
+def test_wide_and_dilated_windows(task):
+    check(task, kernels.default(task, hardware.host(2)), hardware.host(2))
+
+
+def test_a_dilated_transposed_convolution_stores_no_zero_taps():
+    task = Conv(rank=1, size=(1, 99), channels=16, filters=16, window=(1, 3), dilations=(1, 27), transposed=True)
+    host, weights = hardware.host(1), task.sample(np.random.default_rng(0))[1]
+    assert kernels.pack(task, kernels.default(task, host, 0), host, weights)[0].size == weights[0].size

@@ -42,6 +42,7 @@ def tensors_of(step: Instruction) -> tuple[list[tuple[str, TensorType]], list[tu
 def _make_program(model: onnx.ModelProto, hardware: Hardware, kernels: graph.Kernels) -> Program:
     plan = graph.make_plan(model, kernels)
     program = Program(_types(model.graph.input), _types(model.graph.output))
+    program.constants |= plan.constants
     for step in plan.steps:
         if isinstance(step, ViewStep):
             program.views[step.output] = step.source

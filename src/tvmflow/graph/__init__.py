@@ -17,7 +17,9 @@ Kernels = Literal["auto", "compact", "stock"]
 _REWRITES = (
     linear.expand_batch_norms,
     linear.find_convolutions,
+    norms.expand_inverse_roots,
     norms.find_norms,
+    linear.simplify_products,
     attention.find_attention,
     linear.find_dense_layers,
     linear.fold_constants,

@@ -15,7 +15,23 @@ def find_attention(graph: Graph) -> None:
         shape, mixing = graph.shape(softmax.output), graph.only_user(softmax.output, "MatMul")
         is_last = softmax.attributes["mode"] == "softmax" and softmax.attributes["axes"] == (len(shape) - 1,)
         if is_last and mixing and mixing.inputs[0] == softmax.output and is_matrix_product(graph, mixing):
+            _join_masks(graph, softmax.inputs[0])
             _fuse(graph, softmax.inputs[0], mixing)
+
+
+def _join_masks(graph: Graph, scores: str) -> None:
+    """(product + bias) + mask becomes product + (bias + mask)."""
+    outer = graph.producer(scores, "Add")
+    inner = graph.producer(outer.inputs[0], "Add") if outer else None
+    if not outer or not inner or not graph.only_user(inner.output):
+        return
+    if graph.producer(_unscaled(graph, inner.inputs[0])[0], "MatMul"):
+        masks = [inner.inputs[1], outer.inputs[1]]
+        if all(map(graph.is_constant, masks)):
+            mask = graph.add_constant(np.asarray(graph.constant(masks[0]) + graph.constant(masks[1])))
+        else:
+            mask = graph.insert(outer, "Add", masks, np.broadcast_shapes(*map(graph.shape, masks)))
+        graph.replace(outer, "Add", [inner.inputs[0], mask])
 
 
 def is_matrix_product(graph: Graph, node: Node) -> bool:

@@ -9,7 +9,7 @@ from tvmflow.graph.views import Order, View, merge_axes, plain
 from tvmflow.kernels import Array, Task, TensorType
 from tvmflow.kernels.elementwise import Elementwise
 from tvmflow.kernels.epilogue import FusedTask
-from tvmflow.kernels.formula import Formula, Term
+from tvmflow.kernels.formula import Formula
 
 
 class PlanBuilder:
@@ -17,6 +17,7 @@ class PlanBuilder:
         self.graph = graph
         self._steps: list[Step] = []
         self._types: dict[str, TensorType] = {}
+        self._constants: dict[str, Array] = {}
         self._views: dict[str, View] = {}
         self._copies: dict[tuple[View, Order], View] = {}
         self._writers: dict[str, int] = {}
@@ -29,15 +30,14 @@ class PlanBuilder:
         self._close_stock_step()
         for name in self.graph.outputs:
             self._expose(name)
-        return Plan(self.graph.inputs, self.graph.outputs, tuple(self._steps), self._types)
+        return Plan(self.graph.inputs, self.graph.outputs, tuple(self._steps), self._types, self._constants)
 
     def view(self, name: str) -> View:
         if name in self._stock_values:
             self._close_stock_step()
         if name not in self._views and self.graph.is_constant(name):
-            target = self.allocate(name, self.graph.shape(name), plain(len(self.graph.shape(name))))
-            self.map(name, target, [], [self.graph.constant(name)], (Term("channel"),))
-            self._views[name] = target
+            self._views[name] = self.allocate(name, self.graph.shape(name), plain(len(self.graph.shape(name))))
+            self._constants[self._views[name].buffer] = self.graph.constant(name)
         return self._views[name]
 
     def bind(self, name: str, view: View) -> None:

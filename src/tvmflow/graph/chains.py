@@ -87,7 +87,11 @@ def operands(node: Node) -> list[str]:
 
 def is_elementwise(graph: Graph, node: Node) -> bool:
     if node.op == "Clip":
-        known = all(literal(graph, bound) is not None for bound in node.inputs[1:] if bound)
+        known = all(
+            literal(graph, bound) is not None or graph.scalar(bound) == unbounded
+            for bound, unbounded in zip(node.inputs[1:], (-math.inf, math.inf), strict=False)
+            if bound
+        )
     elif node.op == "Pow":
         known = graph.scalar(node.inputs[1]) in _POWERS
     else:

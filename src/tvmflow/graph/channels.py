@@ -55,7 +55,7 @@ def _read_from(conv: Node, sources: Array) -> None:
 
 def lift_activations(graph: Graph) -> None:
     """Apply an activation to a concat's parts instead, where it fuses with the kernels that make them."""
-    for concat in graph.nodes("Concat"):
+    for concat in reversed(graph.nodes("Concat")):
         while (user := graph.only_user(concat.output)) and is_unary(graph, user) and graph.is_float(*concat.inputs):
             parts = [
                 graph.insert(

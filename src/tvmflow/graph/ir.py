@@ -22,7 +22,7 @@ class Node:
     name: str
     inputs: list[str]
     outputs: list[str]
-    position: tuple[int, float]
+    position: tuple[float, ...]
     attributes: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -117,8 +117,17 @@ class Graph:
         """Add a node with a float32 output, whose name is returned."""
         output = self.fresh_name(before.output)
         self.types[output] = TensorType(tuple(shape))
-        # New nodes run in order of insertion, just before the original node that they belong to.
-        self._link(Node(op, before.name, list(inputs), [output], (before.position[0], next(self._counter)), attributes))
+        # New nodes run in order of insertion, just before the node that they belong to.
+        self._link(
+            Node(
+                op,
+                before.name,
+                list(inputs),
+                [output],
+                (*before.position[:-1], next(self._counter), math.inf),
+                attributes,
+            )
+        )
         return output
 
     def replace(self, node: Node, op: str, inputs: Sequence[str], **attributes: Any) -> None:

@@ -73,6 +73,49 @@ def _absorb_padding(graph: Graph, x: str, fields: dict[str, Any]) -> str:
     return source
 
 
+def simplify_products(graph: Graph) -> None:
+    """Give vectors and constant matrices two axes, and split a Gemm of run-time matrices into its steps."""
+    for node in graph.nodes("MatMul", "Gemm"):
+        if not graph.is_float(*filter(None, node.inputs), node.output):
+            continue
+        left, right = node.inputs[:2]
+        if node.op == "Gemm":
+            if not graph.is_constant(right):
+                _split_gemm(graph, node)
+            continue
+        shape = graph.shape(right)
+        if len(shape) == 1 or (graph.is_constant(right) and len(shape) > 2 and set(shape[:-2]) == {1}):
+            flat = (shape[0], 1) if len(shape) == 1 else shape[-2:]
+            if graph.is_constant(right):
+                right = graph.add_constant(graph.constant(right).reshape(flat))
+            else:
+                right = graph.insert(node, "Reshape", [right], flat)
+            product = graph.insert(node, "MatMul", [left, right], (*graph.shape(left)[:-1], flat[1]))
+            graph.replace(node, "Reshape", [product])
+
+
+def _split_gemm(graph: Graph, node: Node) -> None:
+    def scaled(name: str, factor: float) -> str:
+        if factor == 1:
+            return name
+        return graph.insert(node, "Mul", [name, graph.add_constant(np.array(factor, np.float32))], graph.shape(name))
+
+    operands = [
+        graph.insert(node, "Transpose", [name], graph.shape(name)[::-1], perm=[1, 0])
+        if node.attributes.get(flag)
+        else name
+        for name, flag in zip(node.inputs, ("transA", "transB"), strict=False)
+    ]
+    product = scaled(graph.insert(node, "MatMul", operands, graph.shape(node.output)), node.attributes.get("alpha", 1))
+    if addend := [*node.inputs, ""][2]:
+        beta = node.attributes.get("beta", 1)
+        if graph.is_constant(addend):
+            addend, beta = graph.add_constant(np.asarray(graph.constant(addend) * np.float32(beta))), 1
+        graph.replace(node, "Add", [product, scaled(addend, beta)])
+    else:
+        graph.replace(node, "Reshape", [product])
+
+
 def find_dense_layers(graph: Graph) -> None:
     """Makes "dense" nodes, like "conv" nodes with their channels last."""
     for node in graph.nodes("MatMul", "Gemm"):

@@ -3,6 +3,8 @@
 Each becomes a "normalize" node with a `mode`, its `axes` and an `epsilon`. Scale and bias stay element-wise nodes.
 """
 
+import numpy as np
+
 from tvmflow.graph.ir import Graph, Node
 
 
@@ -14,6 +16,13 @@ def reduced_axes(graph: Graph, node: Node) -> tuple[int, ...] | None:
     rank = len(graph.shape(node.inputs[0]))
     given = sorted(axis % rank for axis in graph.constant(axes).tolist()) if axes else []
     return tuple(given or ([] if node.attributes.get("noop_with_empty_axes") else range(rank))) or None
+
+
+def expand_inverse_roots(graph: Graph) -> None:
+    for node in graph.nodes("Pow"):
+        if graph.scalar(node.inputs[1]) == -0.5 and graph.is_float(node.inputs[0]):
+            root = graph.insert(node, "Sqrt", node.inputs[:1], graph.shape(node.inputs[0]))
+            graph.replace(node, "Div", [graph.add_constant(np.ones(graph.shape(node.inputs[1]), np.float32)), root])
 
 
 def find_norms(graph: Graph) -> None:

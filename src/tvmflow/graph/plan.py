@@ -1,7 +1,6 @@
 """A plan: a model as an ordered list of kernel calls, before any configuration is chosen."""
 
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import onnx
 
@@ -45,7 +44,5 @@ class Plan:
     steps: tuple[Step, ...]
     # Every tensor that passes between steps, with its shape in memory order.
     types: dict[str, TensorType]
-
-    def task_weights(self) -> Counter[Task]:
-        """The distinct family tasks in order of first use, and how often each runs."""
-        return Counter(step.task for step in self.steps if isinstance(step, KernelStep))
+    # Those of them whose values are known.
+    constants: dict[str, Array] = field(default_factory=dict)

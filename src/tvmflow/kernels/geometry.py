@@ -104,9 +104,17 @@ class Geometry:
         taps = weight[section.first_filter :][: self.columns][columns].transpose(2, 3, 1, 0)
         if not task.transposed:
             return taps
-        spread = np.zeros((self.y.taps * self.y.phases, self.x.taps * self.x.phases, *taps.shape[2:]), np.float32)
-        spread[: task.spans[0] : task.dilations[0], : task.spans[1] : task.dilations[1]] = taps
-        return spread[section.phase_y :: self.y.phases, section.phase_x :: self.x.phases][::-1, ::-1]
+        (from_y, to_y), (from_x, to_x) = self._phase_taps(0, section.phase_y), self._phase_taps(1, section.phase_x)
+        phase = np.zeros((self.y.taps, self.x.taps, *taps.shape[2:]), np.float32)
+        phase[np.ix_(to_y, to_x)] = taps[np.ix_(from_y, from_x)]
+        return phase
+
+    def _phase_taps(self, number: int, phase: int) -> tuple[Array, Array]:
+        """Which of a transposed convolution's taps a phase has, and their places in its flipped window."""
+        axis = (self.y, self.x)[number]
+        places, phases = np.divmod(np.arange(self.task.window[number]) * self.task.dilations[number], axis.phases)
+        (taps,) = np.nonzero(phases == phase)
+        return taps, axis.taps - 1 - places[taps] // axis.dilation
 
 
 def _axis(task: Conv, axis: int) -> Axis:
@@ -114,6 +122,8 @@ def _axis(task: Conv, axis: int) -> Axis:
     stride, pad = task.strides[axis], task.pads_before[axis]
     if not task.transposed:
         return Axis(size, outputs, task.window[axis], stride, task.dilations[axis], pad, outputs)
+    if stride == 1:
+        return Axis(size, outputs, task.window[axis], 1, task.dilations[axis], task.spans[axis] - 1 - pad, outputs)
     taps, (skipped, shift) = tir.ceil_div(task.spans[axis], stride), divmod(pad, stride)
     grid = tir.ceil_div(outputs + shift, stride)
     short_from = task.spans[axis] - (taps - 1) * stride

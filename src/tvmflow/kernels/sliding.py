@@ -1,6 +1,7 @@
 """The loops of operators that slide a window over each channel by itself: depthwise convolution and pooling."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import tir
@@ -12,11 +13,13 @@ from tvmflow.kernels.tir import Expr, Index
 
 # Up to this many tiles at a row's ends get code of their own; more share code that tests each position.
 _MAX_SPECIALISED = 4
+# A wider window is a loop, over one pixel at a time.
+_MAX_UNROLLED_TAPS = 48
 
 
 def sliding_space(x: Axis, hardware: Hardware) -> Space:
     """The knob `pixels`: neighbouring outputs that share their loads."""
-    most = min(x.grid, hardware.registers // 2, max(1, 96 // x.taps))
+    most = min(x.grid, hardware.registers // 2, max(1, 2 * _MAX_UNROLLED_TAPS // x.taps))
     return {"pixels": tuple(n for n in (1, 2, 3, 4, 6, 7, 8, 12, 14) if n <= most)}
 
 
@@ -81,7 +84,7 @@ class SlidingKernel(ABC):
         pixels = min(self.pixels, x.grid - first_x) if isinstance(first_x, int) else self.pixels
         start_x = code.let(first_x * x.stride - x.pad)
         uses: dict[int, list[tuple[int, int]]] = {}
-        for pixel in range(pixels):
+        for pixel in range(pixels if x.taps <= _MAX_UNROLLED_TAPS else 0):
             for tap in range(x.taps):
                 uses.setdefault(pixel * x.stride + tap * x.dilation, []).append((pixel, tap))
 
@@ -90,15 +93,20 @@ class SlidingKernel(ABC):
             with code.loop(stop_tap, first_tap) as tap_y:
                 input_y = point_y * y.stride - y.pad + tap_y * y.dilation
                 source = self._source((image * y.size + input_y) * x.size + start_x, channel)
+
+                def take(offset: Index, readers: Sequence[tuple[int, Index]]) -> None:
+                    value = code.let(self.read((source + offset * self.channels).load(lanes)))
+                    for pixel, tap in readers:
+                        totals[pixel].set(self.combine(totals[pixel].get(), value, tap_y * x.taps + tap, channel))
+
+                if x.taps > _MAX_UNROLLED_TAPS:
+                    with code.loop(*reversed(taps_inside(x, first_x, 0, x.size))) as tap_x:
+                        take(tap_x * x.dilation, [(0, tap_x)])
                 for offset in sorted(uses):
                     exists = inside or tir.within(start_x + offset, x.size)
                     if exists is not False:
                         with code.when(exists):
-                            value = code.let(self.read((source + offset * self.channels).load(lanes)))
-                            for pixel, tap in uses[offset]:
-                                totals[pixel].set(
-                                    self.combine(totals[pixel].get(), value, tap_y * x.taps + tap, channel)
-                                )
+                            take(offset, uses[offset])
             for pixel, total in enumerate(totals):
                 with code.when(inside or first_x + pixel < x.grid):
                     result = self.complete(total.get(), point_y, first_x + pixel)

@@ -125,9 +125,10 @@ def lp_normalization(g: Graph, x: Value, *, axis: int = -1, p: int = 2) -> Value
 def local_response_normalization(
     g: Graph, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Value:
-    squares = (x * x).reshape(x.shape[0], 1, x.shape[1], -1)
-    pads = [(size - 1) // 2, 0, size // 2, 0]
-    mean = g.op("AveragePool", squares, kernel_shape=[size, 1], pads=pads, count_include_pad=1).reshape(*x.shape)
+    # The pixels act as the pool's channels, which is the axis that it vectorises.
+    squares = g.op("Transpose", (x * x).reshape(*x.shape[:2], -1), perm=[0, 2, 1])
+    mean = g.op("AveragePool", squares, kernel_shape=[size], pads=[(size - 1) // 2, size // 2], count_include_pad=1)
+    mean = g.op("Transpose", mean, perm=[0, 2, 1]).reshape(*x.shape)
     return x / g.op("Pow", mean * alpha + bias, beta)
 
 
