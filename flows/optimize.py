@@ -37,7 +37,9 @@ def optimize(job: Job) -> list[Summary]:
         hardware, _ = current.call_once(host, job.threads)
         models = [import_model(spec, job.seed, store.uri) for spec in job.specs]
         runs = [stack.enter_context(_tracked(tracker, job, model, hardware)) for model in models]
-        workloads = [Workload(m.spec.label, extract(m, hardware, job.kernels), m.spec.weight) for m in models]
+        workloads = [
+            Workload(m.spec.label, extract(m, hardware, job.kernels), m.spec.weight, len(m.buckets)) for m in models
+        ]
         search = Scheduler(
             workloads,
             hardware,

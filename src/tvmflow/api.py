@@ -24,7 +24,7 @@ from tvmflow.evaluation.spread import rounding_rtol
 from tvmflow.frontend import Imported
 from tvmflow.hardware import Hardware, host
 from tvmflow.job import Job
-from tvmflow.records import Lookup
+from tvmflow.records import Lookup, Record
 from tvmflow.tuning.options import OnMissing
 
 log = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ def compile(
     output_names: Sequence[str] = (),
     sample: PathLike | Mapping[str, Any] | None = None,
     threads: int | None = None,
-    records: PathLike | Iterable[PathLike] = (),
+    records: PathLike | Iterable[PathLike | Record] = (),
     on_missing: OnMissing = "default",
     kernels: graph.Kernels = "auto",
     rtol: float | None = None,
@@ -120,7 +120,7 @@ def compile(
     name: str | None = None,
     out: PathLike | None = None,
 ) -> Model:
-    """Build and verify from the store's records and the logs in `records`.
+    """Build and verify from the store's records and `records`: logs, or records themselves.
 
     The bundle is written to `out`, or else to a temporary folder that lasts as long as the model.
     """

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,7 +10,7 @@ from typing import Any, ClassVar
 import yaml
 
 from tvmflow.errors import InputError
-from tvmflow.job import Job, field_name, slug
+from tvmflow.job import Job, ModelOptions, field_name, slug
 
 MAX_BYTES = 1 << 20
 _LOCATIONS = ("model", "sample", "records", "out")
@@ -27,9 +28,24 @@ def load_jobs(path: str | Path, overrides: Mapping[str, Any] | None = None) -> l
         replaced = {*overrides, *(("model", "models") if {"model", "models"} & set(overrides) else ())}
         kept = {key: value for key, value in entry.items() if field_name(key) not in replaced}
         job = Job.parse(_anchored(kept, path.absolute().parent) | dict(overrides), where)
-        if "out" in overrides and len(entries) > 1:
-            job = job.model_copy(update={"out": str(Path(overrides["out"]) / slug(job.label))})
+        if "models" not in overrides:
+            reset = {name: field.default for name, field in ModelOptions.model_fields.items() if name in overrides}
+            reset.pop("name", None)
+            job = job.model_copy(update={"models": tuple(spec.model_copy(update=reset) for spec in job.models)})
         jobs.append(job)
+    return _with_own_folders(jobs, path)
+
+
+def _with_own_folders(jobs: list[Job], path: Path) -> list[Job]:
+    """Jobs that share an `out` each get a folder in it."""
+    shared = Counter(job.out for job in jobs)
+    jobs = [
+        job.model_copy(update={"out": str(Path(job.out) / slug(job.label))}) if job.out and shared[job.out] > 1 else job
+        for job in jobs
+    ]
+    for folder, count in Counter(spec.out for job in jobs for spec in job.specs if spec.out).items():
+        if count > 1:
+            raise InputError(f"{path}: {count} bundles would be copied to {folder}; give each its own name or out")
     return jobs
 
 

@@ -184,3 +184,14 @@ def test_similar_tasks_are_the_nearest_of_the_same_operator(tmp_path):
         index_task(store, task, PAPER_CPU)
     assert similar_tasks(store, Hill(size=100), PAPER_CPU, 2) == [Hill(size=150).key, Hill(size=400).key]
     assert similar_tasks(store, Hill(size=100), TWO_THREADS, 2) == []
+
+
+def test_the_runner_up_wins_when_a_trial_is_overruled():
+    known = [record(0, 1.0, timestamp=1), record(1, 0.5, timestamp=2)]
+    known.append(record(1, failure="wrong_result", confirmed=True, timestamp=3))
+    assert records.lookup([TASK], PAPER_CPU, given=known).best(TASK) == known[0]
+
+
+def test_records_and_logs_mix_as_sources(tmp_path):
+    records.write(tmp_path / "log", [record(1)])
+    assert list(records.read([record(0), tmp_path / "log"])) == [record(0), record(1)]

@@ -149,3 +149,19 @@ def test_dims_survive_every_spelling(dims):
 @given(st.text("a./\\ é\0-"))
 def test_a_slug_is_one_harmless_part_of_a_path(name):
     assert Path("a", slug(name)).parent == Path("a") and slug(name).isascii() and not slug(name).startswith(".")
+
+
+def test_jobs_never_copy_their_bundles_to_one_folder(tmp_path):
+    path = tmp_path / "jobs.yaml"
+    path.write_text("out: built\njobs: [{model: a.onnx}, {model: b.onnx}]")
+    assert [job.out for job in load_jobs(path)] == [str(tmp_path / "built" / name) for name in "ab"]
+    path.write_text("out: built\njobs: [{model: a.onnx, threads: 1}, {model: a.onnx, threads: 4}]")
+    with pytest.raises(InputError, match="2 bundles would be copied"):
+        load_jobs(path)
+
+
+def test_a_flag_overrides_each_models_own_value(tmp_path):
+    path = tmp_path / "job.yaml"
+    path.write_text("models: [{model: a.onnx, rtol: 0.1}, {model: b.onnx, atol: 0.2}]")
+    [job] = load_jobs(path, {"rtol": "0.5"})
+    assert [(spec.rtol, spec.atol) for spec in job.specs] == [(0.5, None), (0.5, 0.2)]

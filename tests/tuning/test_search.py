@@ -7,6 +7,8 @@ import pytest
 from tests.isolation.test_calls import wait_until
 from tests.tuning.toys import Scale
 from tvmflow import records, tuning
+from tvmflow.bundle.choices import choose
+from tvmflow.bundle.library import compile_kernels
 from tvmflow.errors import InputError
 from tvmflow.hardware import host
 from tvmflow.kernels import Config
@@ -153,3 +155,45 @@ def test_a_real_convolution_on_two_threads_with_flushed_weights():
     assert search.failed == 0 and search.measured > 1
     assert all(0 < r.error < 1e-4 and r.cache_flush for r in found.all if r.seconds)
     assert found.best(task).confirmed and found.best(task).relative <= 1
+
+
+def test_a_later_search_lifts_the_ban_that_a_passing_fault_caused():
+    task = Scale(behaviours=("slow", "fine", "slow"))
+    given = [
+        Record.of(task, host(1), way(0), seconds=[1e-3], relative=1, timestamp=1),
+        Record.of(task, host(1), way(1), failure="run_error", confirmed=True, timestamp=2),
+    ]
+    assert tuning.search(scheduler(task, given=given)).best(task).config == way(1)
+
+
+def test_stale_lucky_timings_do_not_keep_a_new_discovery_out_of_the_final():
+    task = Scale(behaviours=("slow",) * 9 + ("fine",))
+
+    def old(number, relative, **fields):
+        return Record.of(task, host(1), way(number), seconds=[1e-3], relative=relative, **fields)
+
+    lucky = [old(number, 1e-6, timestamp=1) for number in range(1, 6)]
+    finalists = [old(number, 0.9 + number / 100, confirmed=True, timestamp=2) for number in (0, 6, 7, 8)]
+    assert tuning.search(scheduler(task, given=lucky + finalists)).best(task).config == way(9)
+
+
+def test_only_the_fastest_imported_records_are_measured_before_the_search_goes_on():
+    task = Scale(behaviours=("fine",) * 12)
+    imported = [Record.of(task, host(1), way(number), seconds=[1 / number]) for number in range(4, 12)]
+    found = tuning.search(scheduler(task, given=imported, trials=6))
+    assert {r.knobs["way"] for r in found.all if r.search_id and not r.confirmed} == {0, 1, 8, 9, 10, 11}
+
+
+def test_a_models_latency_is_the_mean_of_its_buckets():
+    short, long = Scale(size=8), Scale(size=16)
+    given = [Record.of(task, host(1), way(0), seconds=[task.size], relative=1) for task in (short, long)]
+    workloads = [tuning.Workload("model", {short: 1, long: 1}, buckets=2)]
+    assert tuning.Scheduler(workloads, host(1), tuning.Options(), open_store(), given=given).latencies() == {
+        "model": 12
+    }
+
+
+def test_a_default_that_does_not_build_gives_way_to_another_candidate(caplog):
+    task = Scale(behaviours=("build crashes", "fine"))
+    [(choice, code)] = compile_kernels([choose(task, host(1), None, None)], host(1), None)
+    assert choice.candidate == way(1) and code and "does not build" in caplog.text

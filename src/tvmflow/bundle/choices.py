@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tvmflow import kernels
@@ -51,3 +52,12 @@ def choose(task: Task, hardware: Hardware, records: Lookup | None, max_inexactne
         return Choice(task, Trace())
     bound = kernels.DEFAULT_INEXACTNESS if max_inexactness is None else max_inexactness
     return Choice(task, kernels.default(task, hardware, min(bound, kernels.DEFAULT_INEXACTNESS)))
+
+
+def substitutes(failed: Choice, hardware: Hardware, max_inexactness: float | None) -> Iterator[Choice]:
+    """What to try when a choice does not build: the default, then the most promising exact candidates."""
+    task = failed.task
+    candidates = [choose(task, hardware, None, max_inexactness).candidate]
+    if not isinstance(task, StockTask):
+        candidates += [c for c in kernels.candidates(task, hardware) if kernels.inexactness(task, c) == 0][:3]
+    yield from (Choice(task, candidate) for candidate in dict.fromkeys(candidates) if candidate != failed.candidate)

@@ -8,10 +8,11 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from tvmflow import isolation, kernels, stock
-from tvmflow.bundle.choices import Choice, choose
+from tvmflow.bundle.choices import Choice, substitutes
 from tvmflow.errors import TvmflowError
 from tvmflow.hardware import Hardware, usable_cores
 from tvmflow.kernels import Config, Task
@@ -24,18 +25,20 @@ log = logging.getLogger(__name__)
 def compile_kernels(
     choices: Sequence[Choice], hardware: Hardware, max_inexactness: float | None
 ) -> list[tuple[Choice, bytes]]:
-    """Each choice's object code. Where a record does not build, the task's default takes its place."""
+    """Each choice's object code. Where one does not build, the default or another candidate takes its place."""
 
-    def compile_one(choice: Choice) -> tuple[Choice, bytes]:
-        task = choice.task
-        try:
-            return choice, _compile_isolated(task, choice.candidate, hardware, choice.symbol)
-        except TvmflowError as error:
-            problem = f"{task.op} {task.summary} does not build with {choice.candidate}: {error}"
-            if choice.record is None:
-                raise TvmflowError(problem) from error
-            log.warning("%s; using the default", problem)
-            return compile_one(choose(task, hardware, None, max_inexactness))
+    def compile_one(wanted: Choice) -> tuple[Choice, bytes]:
+        task, problems = wanted.task, []
+        for choice in chain([wanted], substitutes(wanted, hardware, max_inexactness)):
+            try:
+                code = _compile_isolated(task, choice.candidate, hardware, choice.symbol)
+            except TvmflowError as error:
+                problems.append(f"{task.op} {task.summary} does not build with {choice.candidate}: {error}")
+                continue
+            if problems:
+                log.warning("%s; using %s", problems[0], choice.candidate)
+            return choice, code
+        raise TvmflowError(problems[-1])
 
     pool = ThreadPoolExecutor(usable_cores())
     try:

@@ -95,6 +95,7 @@ def compile_models(models: Models = None, job_file: JobFile = None, verbose: Ver
                         "verified": verification.passed,
                         "relative_error": verification.relative_error,
                         "tasks": built.manifest.task_counts,
+                        "kernels": [kernel.model_dump() for kernel in built.manifest.kernels],
                     }
                 )
     if as_json:

@@ -71,9 +71,7 @@ def pick_best(
     """Keep the best valid record of each task and hardware."""
     from tvmflow import records
 
-    held = records.read(out) if out.is_file() else ()
-    winners = records.pick_best(record for source in (_records(logs), held) for record in source)
-    records.write(out, winners)
+    winners = records.pick_best_into(logs or _records(None), out)
     typer.echo(f"{words.count(len(winners), 'record')} in {out}")
 
 
@@ -82,7 +80,7 @@ def pick_best(
 def import_database(
     database: Annotated[Path, typer.Argument(metavar="DATABASE", help="The folder of a MetaSchedule JSON database.")],
     out: Annotated[
-        Path | None, typer.Option("--out", "-o", metavar="FILE", help="The log to write. Default: into the store.")
+        Path | None, typer.Option("--out", "-o", metavar="FILE", help="The log to add to. Default: into the store.")
     ] = None,
     verbose: Verbose = False,
     **flags: Any,
@@ -95,7 +93,9 @@ def import_database(
 
     imported = isolation.call(steps.import_database, database, job.threads)
     if out:
-        records.write(out, imported)
+        held = list(records.read(out)) if out.is_file() else []
+        lines = {record.to_line() for record in held}
+        records.write(out, [*held, *(record for record in imported if record.to_line() not in lines)])
     else:
         records.to_store(open_store(), imported)
     typer.echo(f"{words.count(len(imported), 'record')} in {out or open_store().uri}")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tvmflow import isolation
 from tvmflow.bundle.manifest import OutputCheck, Verification
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ def verify(model: "Model", rtol: float | None = None, atol: float | None = None)
     samples = model.samples()
     worst: dict[tuple[int, str], OutputCheck] = {}
     for sample in samples:
-        outputs = model.run(sample.inputs)
+        with isolation.building():  # keeps out of other flows' timings
+            outputs = model.run(sample.inputs)
         for name, expected in sample.expected.items():
             key = sample.bucket, name
             old_rtol, old_atol = recorded.get(key, (None, None))

@@ -1,6 +1,6 @@
 """Tuning records: their format, their logs, their place in the store, and which of them wins."""
 
-from tvmflow.records.best import pick_best, pick_best_into, standings
+from tvmflow.records.best import best_of, contenders, pick_best, pick_best_into, standings
 from tvmflow.records.log import read, write
 from tvmflow.records.matching import Lookup, lookup
 from tvmflow.records.record import Candidate, Record, Trace, is_stock, load_task
@@ -11,6 +11,8 @@ __all__ = [
     "Lookup",
     "Record",
     "Trace",
+    "best_of",
+    "contenders",
     "from_store",
     "is_stock",
     "load_task",

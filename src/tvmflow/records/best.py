@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable
+from itertools import chain
 from pathlib import Path
 
 from tvmflow.records.log import PathLike, read, write
@@ -66,9 +67,25 @@ def pick_best(records: Iterable[Record]) -> list[Record]:
     return [winner for contest in contests.values() if (winner := contest.winner())]
 
 
-def pick_best_into(inputs: Iterable[PathLike], output: PathLike) -> list[Record]:
-    """Write the winners among the input logs, and what `output` held, to `output`."""
-    winners = pick_best(read([*inputs, *([output] if Path(output).is_file() else [])]))
+def contenders(records: Iterable[Record]) -> list[Record]:
+    """Those of one task's records that can still win, best first: confirmations, and trials since the last final."""
+    latest = list(standings(records).values())
+    since = max((r.timestamp for r in latest if r.confirmed and not r.failure), default=-math.inf)
+    return [r for r in latest if not r.failure and (r.confirmed or not r.relative or r.timestamp > since)]
+
+
+def best_of(records: Iterable[Record]) -> Record | None:
+    """One task's winner. Unlike a streaming contest, this remembers the runners-up of an overruled trial."""
+    known = list(records)
+    overruled = {r.candidate for r in known if r.confirmed}
+    remaining = contenders(r for r in known if r.confirmed or (r.relative and r.candidate not in overruled))
+    imported = [r for r in known if not r.relative and not r.confirmed and r.candidate not in overruled]
+    return next(iter(pick_best([*remaining, *imported])), None)
+
+
+def pick_best_into(inputs: Iterable[PathLike | Record], output: PathLike) -> list[Record]:
+    """Write the winners among the inputs, and what `output` held, to `output`."""
+    winners = pick_best(read(chain(inputs, [output] if Path(output).is_file() else [])))
     write(output, winners)
     return winners
 

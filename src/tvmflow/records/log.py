@@ -17,9 +17,13 @@ PathLike = str | os.PathLike[str]
 _GONE = "its schedules are for {}, which TVM has removed, so they cannot be applied; tune again with `tvmflow optimize`"
 
 
-def read(paths: PathLike | Iterable[PathLike]) -> Iterator[Record]:
-    """Stream the records of logs. A folder stands for every `.jsonl` file below it."""
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+def read(sources: PathLike | Iterable[PathLike | Record]) -> Iterator[Record]:
+    """Stream the records of logs. A folder stands for every `.jsonl` file below it, and a record for itself."""
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+        if isinstance(source, Record):
+            yield source
+            continue
+        path = Path(source)
         if (path / "database_workload.json").exists():
             raise InputError(f"{path} is a MetaSchedule database: convert it with `tvmflow records import`")
         for file in sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]:

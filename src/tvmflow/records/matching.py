@@ -9,7 +9,7 @@ from functools import lru_cache
 from tvmflow import kernels
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import Task
-from tvmflow.records.best import pick_best
+from tvmflow.records.best import best_of
 from tvmflow.records.record import STOCK, Record, current_version, tvm_version
 from tvmflow.records.shards import from_store
 from tvmflow.store import Store
@@ -32,12 +32,12 @@ class Lookup:
         records = self.records.get(task.key, [])
         if max_inexactness is not None:
             records = [r for r in records if inexactness(task, r) <= max_inexactness]
-        return next(iter(pick_best(records)), None)
+        return best_of(records)
 
     @property
     def winners(self) -> dict[str, Record]:
         """Task key -> winner, for the tasks that have one."""
-        return {r.task_key: r for r in pick_best(self.all)}
+        return {key: best for key, records in self.records.items() if (best := best_of(records))}
 
     @property
     def all(self) -> list[Record]:

@@ -36,7 +36,6 @@ class Standing(BaseModel):
 
     tried: int = 0
     best: str | None = None
-    best_relative: float | None = None
     default_seconds: float | None = None
     best_seconds: float | None = None
     # Several candidates work, and some have not been re-timed against the others.
@@ -59,7 +58,6 @@ class Result(BaseModel):
     exhausted: bool = False
     # Why the task cannot be searched at all.
     problem: str | None = None
-    shards: tuple[str, ...] = ()
 
 
 def stop_key(search_id: str) -> str:

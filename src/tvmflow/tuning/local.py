@@ -49,7 +49,7 @@ def records_for_compile(
         raise InputError(f"no record for {len(missing)} of {len(tasks)} tasks{why}: {listing}")
     if missing and on_missing == "sample":
         # The default and one batch for each.
-        quick = {"tasks": ",".join(map(str, missing)), "ops": (), "trials_per_task": 1 + BATCH}
+        quick = {"tasks": ",".join(map(str, missing)), "ops": (), "budget": None, "trials_per_task": 1 + BATCH}
         quick["trials"] = (1 + BATCH) * len(missing)
         options = (options or Options()).model_copy(update=quick)
         sampled = search(Scheduler([Workload("model", tasks)], hardware, options, store, rtol=rtol))

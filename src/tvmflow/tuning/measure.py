@@ -15,6 +15,7 @@ from tvmflow.kernels import Task
 from tvmflow.records import Candidate, Record
 from tvmflow.records.matching import allowed_error
 from tvmflow.records.record import Failure
+from tvmflow.store import StoreError
 from tvmflow.tuning import trial
 from tvmflow.tuning.assignment import Assignment
 from tvmflow.tuning.trial import Checked
@@ -87,7 +88,7 @@ class Bench:
                 return self.duplicate(candidate, digest)
             with self._memory():
                 checked = self.call(trial.check, self.site, candidate, digest, job.options.run_timeout)
-        except isolation.Cancelled:
+        except (isolation.Cancelled, StoreError):
             raise
         except TvmflowError as error:
             return self._failure(candidate, error, built=digest is not None)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tvmflow import records
+from tvmflow.evaluation.verification import DEFAULT_RTOL
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import Task
 from tvmflow.records import Lookup, Record
@@ -24,7 +25,6 @@ log = logging.getLogger(__name__)
 # From each model's latency in seconds, by name, to the number that the search lowers.
 Objective = Callable[[Mapping[str, float]], float]
 State = Literal["waiting", "searching", "done", "skipped", "failed"]
-_USUAL_RTOL = 1e-4
 _FINAL_SECONDS_PER_TASK = 0.4
 _FINAL_SECONDS_AFTER_STOP = 3.0
 # Weights beyond this part of the last-level cache are evicted between two runs of the model.
@@ -32,11 +32,15 @@ _CACHED_SHARE = 0.25
 
 
 class Workload(NamedTuple):
-    """A model or bucket: how often it runs each task, and how much its latency counts."""
+    """A model: how often its buckets together run each task, and how much their mean latency counts."""
 
     name: str
     tasks: Mapping[Task, int]
     weight: float = 1.0
+    buckets: int = 1
+
+    def calls(self, task: Task) -> float:
+        return self.tasks.get(task, 0) / self.buckets
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Scheduler:
     ) -> None:
         """Those of the `given` records that apply are copied into the store, where every assignment finds them."""
         self.workloads, self.hardware, self.options, self.store = workloads, hardware, options, store
-        self.rtol = _USUAL_RTOL if rtol is None else rtol
+        self.rtol = DEFAULT_RTOL if rtol is None else rtol
         self.objective = objective or (lambda seconds: sum(w.weight * seconds[w.name] for w in workloads))
         self.search_id = uuid.uuid4().hex
         weakref.finalize(self, measure.forget, self.search_id)
@@ -77,7 +81,6 @@ class Scheduler:
         selected = set(select_tasks(self.tasks, options))
         found = records.lookup(self.tasks, hardware, store, given, self.rtol)
         records.to_store(store, found.given)
-        self.mismatch = found.mismatch
         self._brought = {record.task_key for record in found.given}
         self._accounts = [
             Account(index, task, standing(found.records[task.key], self.search_id), task in selected)
@@ -237,7 +240,7 @@ class Scheduler:
             return "done"
         if records.is_stock(account.task) and options.kernels != "stock" and not options.ops and not options.tasks:
             sums = self._sums({a.task: a.seconds for a in self._accounts})
-            share = max(w.tasks.get(account.task, 0) * account.seconds / (sums[w.name] or 1) for w in self.workloads)
+            share = max(w.calls(account.task) * account.seconds / (sums[w.name] or 1) for w in self.workloads)
             if share < options.min_stock_share:
                 return "done"
         return "waiting"
@@ -251,7 +254,7 @@ class Scheduler:
     def _sums(self, seconds: Mapping[Task, float]) -> dict[str, float]:
         sums = dict.fromkeys((workload.name for workload in self.workloads), 0.0)
         for workload in self.workloads:
-            sums[workload.name] += sum(count * seconds[task] for task, count in workload.tasks.items())
+            sums[workload.name] += sum(workload.calls(task) * seconds[task] for task in workload.tasks)
         return sums
 
     def _importance(self) -> dict[int, float]:
@@ -269,7 +272,7 @@ class Scheduler:
         if self.options.cache_flush != "auto":
             return self.options.cache_flush == "on"
         return any(
-            sum(count * sum(t.nbytes for t in other.weight_types) for other, count in workload.tasks.items())
+            sum(workload.calls(other) * sum(t.nbytes for t in other.weight_types) for other in workload.tasks)
             > _CACHED_SHARE * self.hardware.l3_bytes
             for workload in self.workloads
             if task in workload.tasks

@@ -56,13 +56,12 @@ def standing(known: Sequence[Record], search_id: str) -> Standing:
             since_gain, least = 0, record.relative
         if record.failure not in (None, "duplicate"):
             failure = f"{record.failure}: {record.message}"
-    best = next(iter(records.pick_best(known)), None)
+    best = records.best_of(known)
     # The default's time, averaged over every moment at which anything was timed.
     default_seconds = statistics.median(r.latency / (r.relative or 1) for r in scaled) if scaled else None
     return Standing(
         tried=len(latest),
         best=str(best.candidate) if best else None,
-        best_relative=best.relative if best else None,
         default_seconds=default_seconds,
         best_seconds=best and (default_seconds * best.relative if default_seconds and best.relative else best.latency),
         undecided=len(working) > 1 and any(r.timestamp > confirmed_at and not r.confirmed for r in working),
@@ -80,7 +79,6 @@ class _Session:
         self.space = space_of(self.task, assignment.hardware, self.bench.call)
         self.known = records.lookup([self.task], assignment.hardware, self.store, rtol=assignment.rtol).all
         self.trials: list[Record] = []
-        self.shards: list[str] = []
         self.exhausted = False
 
     def run(self) -> Result:
@@ -105,7 +103,6 @@ class _Session:
             busy_seconds=self.bench.busy_seconds,
             exhausted=self.exhausted,
             problem=problem,
-            shards=tuple(self.shards),
         )
 
     def _is_over(self, grace: float = 0.0) -> bool:
@@ -120,9 +117,9 @@ class _Session:
             default = self.space.default
         while (left := self.job.trials - len(self.trials)) > 0 and not self._is_over():
             history = self._history(self.space, self.known)
-            # Imported records have been neither checked nor compared, so they come before any guess.
-            imported = [c for c, r in records.standings(self.known).items() if not r.failure and not r.relative]
-            batch = list(filter(history.is_new, [default, *imported[:BATCH]]))[:left]
+            # Imported records have been neither checked nor compared, so the fastest come before any guess.
+            imported = records.standings(r for r in self.known if not r.failure and not r.relative)
+            batch = list(filter(history.is_new, dict.fromkeys([default, *list(imported)[:BATCH]])))[:left]
             if not batch:
                 if similar is None:
                     similar = self._similar() if options.transfer else []
@@ -145,15 +142,16 @@ class _Session:
         for candidate, record in records.standings(known).items():
             if record.failure == "duplicate":
                 duplicates.add(candidate)
-            elif record.failure and not self._deserves_another_try(record):
+            # Only a final can lift an overruling failure.
+            elif record.failure and (record.confirmed or not self._may_have_been_unlucky(record)):
                 times[candidate] = math.inf
             elif record.relative:
                 times[candidate] = record.relative
         return History(space, times, frozenset(duplicates))
 
-    def _deserves_another_try(self, record: Record) -> bool:
+    def _may_have_been_unlucky(self, record: Record) -> bool:
         """A failure in another search may be down to its limits or its machine's state, unless the output was wrong."""
-        if record.confirmed or record.search_id == self.job.search_id:
+        if not record.failure or record.search_id == self.job.search_id:
             return False
         tolerated = record.error is not None and record.error <= allowed_error(self.task, self.job.rtol)
         return record.failure != "wrong_result" or tolerated
@@ -198,22 +196,24 @@ class _Session:
             index_task(self.store, self.task, self.job.hardware)
 
     def _incumbent(self) -> tuple[Checked, float] | None:
-        while winners := records.pick_best(r for r in self.known if r.relative or r.failure):
-            [best] = winners
+        while best := records.best_of(r for r in self.known if r.relative or r.failure):
             if isinstance(outcome := self.bench.check(best.candidate), Checked):
                 return outcome, best.relative or 1.0
             self._overrule(outcome)
         return None
 
     def _confirm(self) -> None:
-        ranked = [r for r in records.standings(self.known).values() if not r.failure]
-        if not ranked:
+        latest = records.standings(self.known).values()
+        ranked, contenders = [r for r in latest if not r.failure], records.contenders(self.known)
+        if not contenders:
             return
-        lead = ranked[0].relative or 1.0
-        close = [r for r in ranked if (r.relative or math.inf) <= lead * _FINALIST_MARGIN]
+        lead = contenders[0].relative or 1.0
+        close = [r for r in contenders if (r.relative or math.inf) <= lead * _FINALIST_MARGIN]
         finalists = [
-            *close[:_FINALISTS],
-            *[r for r in close if r.confirmed][:2],
+            *[r for r in close if not r.confirmed][:_FINALISTS],
+            # An earlier finalist that sat out could still win, with its timing from another hour.
+            *[r for r in close if r.confirmed],
+            *[r for r in latest if r.confirmed and self._may_have_been_unlucky(r)],
             *[r for r in ranked if not r.relative][:2],
             # The accuracy fallback may need the fastest exact candidate.
             *[r for r in ranked if inexactness(self.task, r) == 0 and r.candidate != self.space.default][:1],
@@ -241,7 +241,7 @@ class _Session:
         self._keep([failure.model_copy(update={"confirmed": True})], trials=False)
 
     def _keep(self, new: Sequence[Record], trials: bool = True) -> None:
-        self.shards += records.to_store(self.store, new)
+        records.to_store(self.store, new)
         self.known += new
         if trials:
             self.trials += new
