@@ -1,6 +1,7 @@
 """Tasks to measure on, and searches that start from nothing."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,10 +13,14 @@ from tvmflow.records import Record, is_stock
 from tvmflow.store import open_store
 
 
+def model_tasks(model: str, hardware: Hardware, work: Path) -> Counter[Task]:
+    source = models.get(model, work / "models")
+    return bundle.extract_tasks(frontend.import_model(source.path, **source.options), hardware)
+
+
 def typical_tasks(model: str, count: int, hardware: Hardware, work: Path) -> list[Task]:
     """Tasks spread evenly over the heavier half of a model's searchable ones."""
-    source = models.get(model, work / "models")
-    weights = bundle.extract_tasks(frontend.import_model(source.path, **source.options), hardware)
+    weights = model_tasks(model, hardware, work)
     tasks = [task for task in weights if not is_stock(task) and len(kernels.candidates(task, hardware)) > 100]
     tasks.sort(key=lambda task: -weights[task] * task.flops)
     return tasks[:: max(1, len(tasks) // (2 * count))][:count]

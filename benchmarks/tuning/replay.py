@@ -13,7 +13,7 @@ from typing import Any
 
 import xgboost  # noqa: F401 (its import is not part of a proposal's time)
 
-from benchmarks.tuning.common import fresh_search, typical_tasks
+from benchmarks.tuning.common import fresh_search, model_tasks, typical_tasks
 from tvmflow import records
 from tvmflow.hardware import Hardware, host
 from tvmflow.kernels import Config, Task
@@ -29,12 +29,12 @@ from tvmflow.tuning.strategies import History, propose
 class Table:
     """One task's measured candidates."""
 
-    def __init__(self, task: Task, hardware: Hardware, log: Path) -> None:
+    def __init__(self, task: Task, hardware: Hardware, log: Path, flush: bool) -> None:
         self.space, self.log = KnobSpace(task, hardware), log
         known = records.lookup([task], hardware, given=(r for r in records.read(log) if r.task_key == task.key)).all
         self.times = {record.config: record.relative or math.inf for record in known} | {self.space.default: 1.0}
         # As in a final, with three times the samples, so that the table's noise favours no strategy.
-        settings = {"options": Options(), "rtol": 1e-4, "cache_flush": False, "trials": 0, "final": True}
+        settings = {"options": Options(), "rtol": 1e-4, "cache_flush": flush, "trials": 0, "final": True}
         names = {"search_id": "replay", "name": "replay", "index": 0, "store_uri": ""}
         self.bench = Bench(task, Assignment(task=task.to_json(), hardware=hardware, **settings, **names), lambda: False)
 
@@ -49,16 +49,23 @@ class Table:
             self.times |= {record.config: record.relative or math.inf for record in failures + timed}
         return {config: self.times[config] for config in configs}
 
-    def play(self, strategy: str, trials: int, seed: int) -> list[tuple[float, float]]:
-        """After each batch: the best time so far, and the seconds spent on choosing candidates."""
+    def play(self, strategy: str, trials: int, seed: int) -> list[tuple[Config, float]]:
+        """After each batch: the best candidate so far, and the seconds spent on choosing candidates."""
         times, choosing, curve = {self.space.default: 1.0}, 0.0, []
         for _ in range((trials - 1) // BATCH):
             start = time.process_time()
             batch = propose(strategy, History(self.space, times), BATCH, seed)
             choosing += time.process_time() - start
             times |= self.look_up(batch)
-            curve.append((min(times.values()), choosing))
+            curve.append((min(times, key=times.__getitem__), choosing))
         return curve
+
+    def retime(self, configs: Sequence[Config]) -> None:
+        """A strategy's pick is the one with the luckiest timing in the table, so it is scored by another."""
+        others = [config for config in dict.fromkeys(configs) if config != self.space.default]
+        self.bench.prepare()
+        default, *checked = self.bench.check_all([self.space.default, *others], frozenset())
+        self.scores = {record.config: record.relative for record in self.bench.race(default, 1.0, checked)}
 
     def trial_seconds(self) -> float:
         """What a trial costs in a real search of this task."""
@@ -70,21 +77,28 @@ class Table:
 def measure_strategies(work: Path, models: str, threads: int, tasks: int, trials: int, seeds: int) -> dict[str, Any]:
     hardware, log = host(threads), work / "replay.jsonl"
     log.touch()
-    chosen = [task for model in models.split(",") for task in typical_tasks(model, tasks, hardware, work)]
-    tables = [Table(task, hardware, log) for task in chosen]
+    tables = []
+    for model in models.split(","):
+        # As in a search, where only small models keep their weights in cache.
+        flush = (
+            sum(t.nbytes for task in model_tasks(model, hardware, work).elements() for t in task.weight_types)
+            > hardware.l3_bytes / 4
+        )
+        tables += [Table(task, hardware, log, flush) for task in typical_tasks(model, tasks, hardware, work)]
     plays = {
         name: [(table, table.play(name, trials, seed)) for table in tables for seed in range(seeds)]
         for name in STRATEGY_NAMES
     }
+    for table in tables:
+        table.retime([pick for runs in plays.values() for t, curve in runs if t is table for pick, _ in curve])
     trial_seconds = statistics.mean(table.trial_seconds() for table in tables)
 
-    def point(runs: list[tuple[Table, list[tuple[float, float]]]], batch: int) -> dict[str, float]:
+    def point(runs: list[tuple[Table, list[tuple[Config, float]]]], batch: int) -> dict[str, float]:
         count = 1 + BATCH * (batch + 1)
         return {
             "trials": count,
             "seconds": count * trial_seconds + statistics.mean(curve[batch][1] for _, curve in runs),
-            "over_default": statistics.geometric_mean(curve[batch][0] for _, curve in runs),
-            "over_best_known": statistics.geometric_mean(c[batch][0] / min(t.times.values()) for t, c in runs),
+            "over_default": statistics.geometric_mean(table.scores[curve[batch][0]] for table, curve in runs),
         }
 
     return {

@@ -15,7 +15,7 @@ from tvmflow.tuning import cost_model
 from tvmflow.tuning.spaces import Space
 
 # Benefit of the doubt, in log time, for an algorithm and for a knob's value that have not been tried.
-_ALGORITHM_BONUS, _VALUE_BONUS = 0.3, 0.05
+_ALGORITHM_BONUS, _VALUE_BONUS = 0.15, 0.05
 _POPULATION = 8
 _SHORTLIST_PER_ALGORITHM = 150
 

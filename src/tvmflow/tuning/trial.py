@@ -132,7 +132,8 @@ def ratio(samples: Sequence[float], anchor: Sequence[float]) -> float:
     own, other = np.array(samples), np.array(anchor[: len(samples)])
     # Other programs only ever add time, so the turns in which both were near their fastest are the true ones.
     calm = (own <= _CALM * own.min()) & (other <= _CALM * other.min())
-    return float(np.median(own[calm] / other[calm]) if calm.any() else own.min() / other.min())
+    # But a few such turns may be just those in which the machine changed speed between the two.
+    return float(np.median((own / other)[calm] if 2 * calm.sum() >= calm.size else own / other))
 
 
 def _sampler(run: Callable[[], Any], flushed: Sequence[Array], options: Options) -> Callable[[], float]:
