@@ -94,3 +94,5 @@ def test_a_ratio_survives_drift_and_interruptions():
     anchor = [speed * delay for speed, delay in zip(drift, interrupted, strict=True)]
     assert ratio([0.9 * speed for speed in drift], anchor) == pytest.approx(0.9)
     assert ratio([0.9, 5], [7, 1, 1]) == pytest.approx(0.9)
+    # The machine was fast for one sample of the entrant alone.
+    assert ratio([1.4, 1.4, 1.0, 1.4, 1.4], [1.4] * 5) == 1

@@ -25,7 +25,8 @@ from tvmflow.tuning.options import Options
 _HOPELESS = {1: 3.0, 2: 2.0, 3: 1.3}
 # One sample may be this much too long because the process was descheduled.
 _HICCUP_SECONDS = 0.02
-_CALM = 1.2
+# Wider than the machine's drift: else the one turn left could be that in which its speed changed.
+_CALM = 1.8
 
 
 @dataclass(frozen=True)
@@ -130,10 +131,9 @@ def race(site: Site, entrants: Sequence[Checked], options: Options, flush: bool,
 def ratio(samples: Sequence[float], anchor: Sequence[float]) -> float:
     """How long an entrant takes relative to the anchor, from samples of the same turns."""
     own, other = np.array(samples), np.array(anchor[: len(samples)])
-    # Other programs only ever add time, so the turns in which both were near their fastest are the true ones.
+    # Other programs only ever add time, so the turns in which either took far longer than usual are dropped.
     calm = (own <= _CALM * own.min()) & (other <= _CALM * other.min())
-    # But a few such turns may be just those in which the machine changed speed between the two.
-    return float(np.median((own / other)[calm] if 2 * calm.sum() >= calm.size else own / other))
+    return float(np.median(own[calm] / other[calm]) if calm.any() else own.min() / other.min())
 
 
 def _sampler(run: Callable[[], Any], flushed: Sequence[Array], options: Options) -> Callable[[], float]:
