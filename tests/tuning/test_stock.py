@@ -97,7 +97,7 @@ def test_an_import_knows_failures_torn_lines_and_other_targets(traces, tmp_path,
 
 
 def test_an_export_needs_traces_of_one_hardware(traces, tmp_path):
-    with pytest.raises(InputError, match="no winner holds"):
+    with pytest.raises(InputError, match="no record holds"):
         exchange.export_database([], tmp_path)
     with pytest.raises(InputError, match="one hardware"):
         exchange.export_database([*traces, traces[0].model_copy(update={"hardware": host(2)})], tmp_path)

@@ -107,9 +107,10 @@ def call(function: Callable[..., R], *args: Any, timeout: float | None = None, c
         stack.enter_context(data)
         stack.enter_context(life)
         reply = status = None
+        worker = start()
         try:
             with their_data, their_life:
-                control = start().control
+                control = worker.control
                 shared = [their_life.fileno(), their_data.fileno(), output.fileno(), control.fileno()]
                 socket.send_fds(control, [b"call"], shared)
             _await([life], None, cancel, name)
@@ -123,6 +124,10 @@ def call(function: Callable[..., R], *args: Any, timeout: float | None = None, c
             _await([life], None, cancel, name)
             status = life.recv()
         except (EOFError, OSError) as error:
+            # Its sockets close before it has ended, and until then the next call would not replace it.
+            if worker.process:
+                with suppress(subprocess.TimeoutExpired):
+                    worker.process.wait(5)
             raise Crashed(f"the worker process died during {name}") from error
         finally:
             output.seek(0)

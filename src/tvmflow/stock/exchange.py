@@ -53,10 +53,10 @@ def import_database(folder: Path, hardware: Hardware) -> list[Record]:
 
 
 def export_database(records: Iterable[Record], folder: Path) -> int:
-    """Add each stock task's winner to the database in `folder`, and return how many there were."""
-    winners = [r for r in pick_best(r for r in records if r.variant == STOCK and r.is_current) if r.trace is not None]
+    """Add each stock task's best trace to the database in `folder`, and return how many there were."""
+    winners = pick_best(r for r in records if r.variant == STOCK and r.is_current and r.trace is not None)
     if not winners:
-        raise InputError("no winner holds a MetaSchedule trace: only searched stock tasks do (see --kernels stock)")
+        raise InputError("no record holds a MetaSchedule trace: only searched stock tasks do (see --kernels stock)")
     if len(machines := {record.hardware for record in winners}) > 1:
         names = ", ".join(sorted(f"{hardware.cpu} with {hardware.threads} threads" for hardware in machines))
         raise InputError(f"MetaSchedule's look-ups ignore the target, so export one hardware at a time, not {names}")
