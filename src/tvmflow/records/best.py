@@ -1,8 +1,10 @@
 """Which record wins."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Hashable, Iterable
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
 from tvmflow.records.log import PathLike, read, write
@@ -36,12 +38,16 @@ class _Contest:
         elif record.relative is None:
             self.unscaled = min(self.unscaled or record, record, key=score)
         else:
-            value, time = score(record), record.timestamp
-            if not any(s <= value and t >= time for s, t, _ in self.trials):
-                self.trials = [entry for entry in self.trials if entry[0] < value or entry[1] > time]
-                self.trials.append((value, time, record))
-                self.trials.sort(key=lambda entry: entry[0])
-                del self.trials[1:-_NEWEST_KEPT]
+            self._add_trial(score(record), record.timestamp, record)
+
+    def _add_trial(self, value: Score, time: float, record: Record) -> None:
+        # Going down the list, trials get slower and newer, so the ones that matter lie around this place.
+        place = bisect_right(self.trials, value, key=itemgetter(0))
+        if place and self.trials[place - 1][1] >= time:
+            return
+        first = place - (place > 0 and self.trials[place - 1][0] == value)
+        self.trials[first : bisect_right(self.trials, time, key=itemgetter(1))] = [(value, time, record)]
+        del self.trials[1:-_NEWEST_KEPT]
 
     def winner(self) -> Record | None:
         finalists = [record for record in self.confirmed.values() if not record.failure]
@@ -60,7 +66,8 @@ def pick_best(records: Iterable[Record]) -> list[Record]:
     for record in records:
         current = record.family_version == current_version(record.variant)
         version = None if current else (record.variant, record.family_version)
-        key = (record.task_key, record.hardware, record.tvm_version, version)
+        # A model hashes and compares in Python, which is slow for a million records.
+        key = (record.task_key, *vars(record.hardware).values(), record.tvm_version, version)
         if (contest := contests.get(key)) is None:
             contest = contests[key] = _Contest()
         contest.add(record)
