@@ -27,7 +27,7 @@ wheel-test: | $(filter .tools/%,$(UV))
 	UV=$(UV) .ci/wheel-test
 
 install: | $(filter .tools/%,$(UV))
-	$(SYNC) --extra openvino
+	$(SYNC) --all-extras
 
 seaweedfs:
 	@test -x .tools/seaweedfs/bin/weed \

@@ -38,7 +38,7 @@ def optimize(job: Job) -> list[Summary]:
         models = [import_model(spec, job.seed, store.uri) for spec in job.specs]
         runs = [stack.enter_context(_tracked(tracker, job, model, hardware)) for model in models]
         workloads = [
-            Workload(m.spec.label, extract(m, hardware, job.kernels), m.spec.weight, len(m.buckets)) for m in models
+            Workload(m.spec.label, extract(m, hardware, job.controls), m.spec.weight, len(m.buckets)) for m in models
         ]
         search = Scheduler(
             workloads,
@@ -51,13 +51,13 @@ def optimize(job: Job) -> list[Summary]:
         )
         if job.searches and not current.interrupted:
             for model in models:
-                check_untuned(model, hardware, job.kernels)
+                check_untuned(model, hardware, job.controls)
         _search_in_rounds(search)
         best = pick_best(job, search)
 
         summaries = []
         for model, run in zip(models, runs, strict=True):
-            bundle = compile_bundle(model, search, whole(best))
+            bundle = compile_bundle(model, job.controls, search, whole(best))
             verification = verify(model.spec, bundle.uri)
             benchmarks = benchmark(model.spec, bundle.uri)
             summaries.append(publish(model.spec, whole(bundle), verification, benchmarks, search, run))

@@ -17,7 +17,7 @@ def check(job: Job, session: Session) -> dict[str, str]:
         pass
     hardware, _seconds = session.call_once(host, job.threads)
     models = [session.call_once(steps.import_model, spec, job.seed, store.uri)[0] for spec in job.specs]
-    extracted = [session.call_once(steps.extract_tasks, model, hardware, job.kernels)[0] for model in models]
+    extracted = [session.call_once(steps.extract_tasks, model, hardware, job.controls)[0] for model in models]
     tuning.select_tasks(list(dict.fromkeys(task for tasks in extracted for task in tasks)), job.options)
     return _rows(job, models, hardware, store.uri)
 

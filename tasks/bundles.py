@@ -5,6 +5,7 @@ import time
 from prefect.runtime import flow_run
 
 from tvmflow import isolation, steps
+from tvmflow.controls import Controls
 from tvmflow.evaluation import Benchmark, Verification
 from tvmflow.job import ModelSpec
 from tvmflow.records import Lookup
@@ -18,11 +19,10 @@ from tvmflow.tuning import Scheduler
 
 
 @flow_step("compile", "compile-{model.spec.label}")
-def compile_bundle(model: StoredModel, search: Scheduler, records: Lookup) -> StoredBundle:
+def compile_bundle(model: StoredModel, controls: Controls, search: Scheduler, records: Lookup) -> StoredBundle:
     with session.current().display.step("compile") as step:
-        kernels, store_uri = search.options.kernels, search.store.uri
         bundle = isolation.call(
-            steps.compile_bundle, model, search.hardware, kernels, records, search.search_id, store_uri
+            steps.compile_bundle, model, search.hardware, controls, records, search.search_id, search.store.uri
         )
         step.outcome = f"{model.spec.label}, {words.task_counts(bundle.manifest.task_counts)}"
     return bundle

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tvmflow import isolation, steps
-from tvmflow.graph import Kernels
+from tvmflow.controls import Controls
 from tvmflow.hardware import Hardware
 from tvmflow.job import ModelSpec
 from tvmflow.kernels import Task
@@ -22,16 +22,16 @@ def import_model(spec: ModelSpec, seed: int, store_uri: str) -> StoredModel:
 
 
 @flow_step("extract", "extract-{model.spec.label}")
-def extract(model: StoredModel, hardware: Hardware, kernels: Kernels) -> Counter[Task]:
+def extract(model: StoredModel, hardware: Hardware, controls: Controls) -> Counter[Task]:
     with session.current().display.step("extract") as step:
-        tasks, step.seconds = session.current().call_once(steps.extract_tasks, model, hardware, kernels)
+        tasks, step.seconds = session.current().call_once(steps.extract_tasks, model, hardware, controls)
         flops = words.flops(sum(task.flops * weight for task, weight in tasks.items()))
         step.outcome = f"{words.count(len(tasks), 'task')} in {words.count(tasks.total(), 'call')}, {flops}FLOP"
     return tasks
 
 
 @flow_step("check", "check-{model.spec.label}")
-def check_untuned(model: StoredModel, hardware: Hardware, kernels: Kernels) -> None:
+def check_untuned(model: StoredModel, hardware: Hardware, controls: Controls) -> None:
     with session.current().display.step("check") as step:
-        verification = isolation.call(steps.check_untuned, model, hardware, kernels)
+        verification = isolation.call(steps.check_untuned, model, hardware, controls)
         step.outcome = f"untuned build, {words.error(verification.relative_error)}"

@@ -13,11 +13,12 @@ from typing import Any
 
 import onnx
 
-from tvmflow import bundle, evaluation, frontend, graph, isolation, store, tuning
+from tvmflow import bundle, evaluation, frontend, isolation, store, tuning
 from tvmflow import records as record_logs
 from tvmflow.bundle import Manifest, Model
 from tvmflow.bundle.manifest import MANIFEST
 from tvmflow.bundle.program import Program, count_tasks, make_programs
+from tvmflow.controls import DEFAULT_CONTROLS, Controls, Kernels
 from tvmflow.errors import InputError, TvmflowError, VerificationError
 from tvmflow.evaluation.diagnosis import diagnose
 from tvmflow.evaluation.spread import rounding_rtol
@@ -41,7 +42,7 @@ def build_verified(
     name: str,
     records: Lookup | None = None,
     search_id: str | None = None,
-    kernels: graph.Kernels = "auto",
+    controls: Controls = DEFAULT_CONTROLS,
     rtol: float | None = None,
     atol: float | None = None,
     programs: Sequence[Program] = (),
@@ -52,7 +53,7 @@ def build_verified(
     Raises VerificationError if even exact kernels fail; the folder is then no bundle.
     """
     isolation.start()
-    programs = programs or make_programs(imported, hardware, kernels)
+    programs = programs or make_programs(imported, hardware, controls)
     bound = None
 
     def build(imported: Imported, folder: Path, programs: Sequence[Program] = ()) -> Manifest:
@@ -63,7 +64,7 @@ def build_verified(
             name=name,
             records=records,
             search_id=search_id,
-            kernels=kernels,
+            controls=controls,
             max_inexactness=bound,
             programs=programs,
         )
@@ -114,21 +115,23 @@ def compile(
     threads: int | None = None,
     records: PathLike | Iterable[PathLike | Record] = (),
     on_missing: OnMissing = "default",
-    kernels: graph.Kernels = "auto",
+    kernels: Kernels = "auto",
     rtol: float | None = None,
     atol: float | None = None,
     name: str | None = None,
     out: PathLike | None = None,
+    **options: Any,
 ) -> Model:
     """Build and verify from the store's records and `records`: logs, or records themselves.
 
-    The bundle is written to `out`, or else to a temporary folder that lasts as long as the model.
+    `options` are further keys of a job. The bundle is written to `out`, or else to a temporary folder that
+    lasts as long as the model.
     """
     if not isinstance(model, onnx.ModelProto | str | os.PathLike):
         raise InputError(f"the model must be a path, a URI or an onnx.ModelProto, not {type(model).__name__}")
     source = model if isinstance(model, onnx.ModelProto) else os.fspath(model)
     fields = {"model": source if isinstance(source, str) else source.graph.name or "model", "name": name}
-    options: dict[str, object] = {"shape": shapes, "dim": dims, "input_name": input_names, "output_name": output_names}
+    options |= {"shape": shapes, "dim": dims, "input_name": input_names, "output_name": output_names}
     options |= {"threads": threads, "on_missing": on_missing, "kernels": kernels, "rtol": rtol, "atol": atol}
     job = Job.parse(fields | options, "tvmflow.compile")
     isolation.start()
@@ -141,7 +144,7 @@ def compile(
         sample=sample if sample is None or isinstance(sample, Mapping) else Path(sample),
     )
     hardware = host(job.threads)
-    programs = make_programs(imported, hardware, job.kernels)
+    programs = make_programs(imported, hardware, job.controls)
     found = tuning.records_for_compile(
         count_tasks(programs), hardware, store.open_store(), record_logs.read(records), job.on_missing, rtol=job.rtol
     )
@@ -154,7 +157,7 @@ def compile(
             folder,
             name=job.label,
             records=found,
-            kernels=job.kernels,
+            controls=job.controls,
             rtol=job.rtol,
             atol=job.atol,
             programs=programs,

@@ -19,8 +19,12 @@ from pydantic import (
     model_validator,
 )
 
+from tvmflow.controls import Controls
 from tvmflow.errors import InputError
+from tvmflow.promotion.options import PromotionOptions
+from tvmflow.retuning.options import RetuningOptions
 from tvmflow.shapes import Dims, Shapes
+from tvmflow.targets.options import TargetOptions
 from tvmflow.tuning.options import OnMissing, Options
 
 DURATIONS = ("budget", "latency_goal", "min_time", "build_timeout", "run_timeout")
@@ -45,12 +49,6 @@ def _printable(text: str) -> str:
     if re.search(r"[\x00-\x1f\x7f-\x9f]", text):
         raise ValueError(f"{text!r} holds a control character")
     return text
-
-
-def _host(target: str) -> str:
-    if target.lower() != "host":
-        raise ValueError(f"only 'host', the machine that tvmflow runs on, is supported, not {target!r}")
-    return "host"
 
 
 Location = Annotated[str, Field(min_length=1), BeforeValidator(_location)]
@@ -108,16 +106,12 @@ class ModelSpec(ModelOptions):
         return self.name or _name_of(self.model)
 
 
-class Job(Options, ModelOptions):
+class Job(RetuningOptions, PromotionOptions, Options, Controls, TargetOptions, ModelOptions):
     """One model, or several that share their tasks and the search's budget."""
 
     model: Location | None = Field(None, description=ModelSpec.model_fields["model"].description)
     models: Annotated[tuple[ModelSpec, ...], BeforeValidator(_listed)] = Field(
         (), description="In place of model: several models, each with a weight and its own model options."
-    )
-    target: Annotated[str, AfterValidator(_host)] = Field("host", description="What to build for: host, this machine.")
-    threads: int | None = Field(
-        None, ge=1, le=1024, description="Threads that the model runs on. Default: the cores that tvmflow may use."
     )
     records: Annotated[tuple[Location, ...], BeforeValidator(_listed)] = Field(
         (), description="A log of records to use beside the store's."
@@ -187,6 +181,10 @@ class Job(Options, ModelOptions):
     @property
     def options(self) -> Options:
         return Options(**{name: getattr(self, name) for name in Options.model_fields})
+
+    @property
+    def controls(self) -> Controls:
+        return Controls(**{name: getattr(self, name) for name in Controls.model_fields})
 
 
 def field_name(key: object) -> str:

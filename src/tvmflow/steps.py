@@ -8,9 +8,9 @@ from typing import Any
 
 from tvmflow import api, bundle, evaluation, frontend, isolation, store
 from tvmflow.bundle.manifest import Frozen, Manifest, Verification
+from tvmflow.controls import Controls
 from tvmflow.errors import VerificationError
 from tvmflow.evaluation.verification import DEFAULT_RTOL
-from tvmflow.graph import Kernels
 from tvmflow.hardware import Hardware, host
 from tvmflow.job import ModelSpec, slug
 from tvmflow.kernels import Task
@@ -54,24 +54,24 @@ def import_model(spec: ModelSpec, seed: int, store_uri: str) -> StoredModel:
     return StoredModel(spec=spec, uri=uri, source_sha256=imported.source_sha256, buckets=buckets)
 
 
-def extract_tasks(model: StoredModel, hardware: Hardware, kernels: Kernels) -> Counter[Task]:
-    return bundle.extract_tasks(model.load(), hardware, kernels)
+def extract_tasks(model: StoredModel, hardware: Hardware, controls: Controls) -> Counter[Task]:
+    return bundle.extract_tasks(model.load(), hardware, controls)
 
 
-def check_untuned(model: StoredModel, hardware: Hardware, kernels: Kernels) -> Verification:
+def check_untuned(model: StoredModel, hardware: Hardware, controls: Controls) -> Verification:
     """Build with no records and verify, so that nobody searches for an hour on a wrong import."""
     with _scratch_folder() as folder:
-        verification = _build(model, hardware, kernels, Path(folder)).verification
+        verification = _build(model, hardware, controls, Path(folder)).verification
     assert verification is not None
     return verification
 
 
 def compile_bundle(
-    model: StoredModel, hardware: Hardware, kernels: Kernels, records: Lookup, search_id: str | None, store_uri: str
+    model: StoredModel, hardware: Hardware, controls: Controls, records: Lookup, search_id: str | None, store_uri: str
 ) -> StoredBundle:
     """Only a bundle that passed verification reaches the store."""
     with _scratch_folder() as folder:
-        manifest = _build(model, hardware, kernels, Path(folder), records=records, search_id=search_id)
+        manifest = _build(model, hardware, controls, Path(folder), records=records, search_id=search_id)
         return StoredBundle(uri=_put_once(store_uri, f"bundles/{slug(manifest.name)}", Path(folder)), manifest=manifest)
 
 
@@ -120,10 +120,10 @@ def shared_rtol(specs: list[ModelSpec]) -> float:
     return min(DEFAULT_RTOL if spec.rtol is None else spec.rtol for spec in specs)
 
 
-def _build(model: StoredModel, hardware: Hardware, kernels: Kernels, folder: Path, **options: Any) -> Manifest:
+def _build(model: StoredModel, hardware: Hardware, controls: Controls, folder: Path, **options: Any) -> Manifest:
     spec = model.spec
     return api.build_verified(
-        model.load(), hardware, folder, name=spec.label, kernels=kernels, rtol=spec.rtol, atol=spec.atol, **options
+        model.load(), hardware, folder, name=spec.label, controls=controls, rtol=spec.rtol, atol=spec.atol, **options
     )
 
 

@@ -7,6 +7,7 @@ import pytest
 import tvmflow
 from tests.bundle import models
 from tvmflow import InputError, TvmflowError, bundle, evaluation, frontend, kernels, records
+from tvmflow.controls import Controls
 from tvmflow.hardware import host
 from tvmflow.records import Record, Trace
 
@@ -95,7 +96,7 @@ def test_each_kernel_says_whether_a_record_was_applied(tmp_path):
 
 def test_a_record_that_does_not_build_gives_way_to_the_default(tmp_path, caplog):
     model, hardware = models.parse("g(float[8] x) => (float[8] y) { y = Exp(x) }"), host(1)
-    (task,) = bundle.extract_tasks(frontend.import_model(model), hardware, "stock")
+    (task,) = bundle.extract_tasks(frontend.import_model(model), hardware, Controls(kernels="stock"))
     trace = Trace.of([[["GetSBlock", [], ["no such block", "main"], ["b0"]]], []])
     records.write(tmp_path / "log.jsonl", [Record.of(task, hardware, trace, seconds=[1e-6])])
     compiled = tvmflow.compile(model, threads=1, kernels="stock", records=tmp_path / "log.jsonl")

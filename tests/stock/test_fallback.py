@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.bundle import models
 from tvmflow import bundle, frontend, stock
 from tvmflow.bundle.threads import call_with_threads
+from tvmflow.controls import Controls
 from tvmflow.hardware import host
 from tvmflow.stock.fallback import schedule
 
@@ -31,7 +32,7 @@ _BODIES = [
 def _tasks(body, c, h, w):
     weights = {"square": (w, w), "filters": (6, c, 3, 3), "points": (6, c, 1, 1), "row": (w,)}
     model = models.parse(f"g(float[1, {c}, {h}, {w}] x) => (float[?, ?, ?, ?] y) {{ {body} }}", **weights)
-    return list(bundle.extract_tasks(frontend.import_model(model), host(1), "stock"))
+    return list(bundle.extract_tasks(frontend.import_model(model), host(1), Controls(kernels="stock")))
 
 
 @pytest.mark.parametrize("body", _BODIES)

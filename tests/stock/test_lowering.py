@@ -5,12 +5,15 @@ import numpy as np
 import tvmflow
 from tests.bundle import models
 from tvmflow import bundle, frontend
+from tvmflow.controls import Controls
 from tvmflow.hardware import host
 from tvmflow.kernels import Task
 
 
 def _tasks(graph, **weights):
-    return bundle.extract_tasks(frontend.import_model(models.parse(graph, **weights)), host(1), "stock")
+    return bundle.extract_tasks(
+        frontend.import_model(models.parse(graph, **weights)), host(1), Controls(kernels="stock")
+    )
 
 
 def test_a_key_ignores_names_and_weights_but_not_shapes_or_operators():

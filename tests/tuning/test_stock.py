@@ -8,6 +8,7 @@ import pytest
 from tests.tuning.test_search import scheduler, way
 from tests.tuning.toys import Scale
 from tvmflow import bundle, frontend, isolation, records, tuning
+from tvmflow.controls import Controls
 from tvmflow.errors import InputError
 from tvmflow.hardware import host
 from tvmflow.records import Record, Trace
@@ -29,7 +30,7 @@ def imported():
 
 @pytest.fixture(scope="module")
 def task(imported):
-    [task] = isolation.call(bundle.extract_tasks, imported, host(1), "stock")
+    [task] = isolation.call(bundle.extract_tasks, imported, host(1), Controls(kernels="stock"))
     return task
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tvmflow import graph, isolation
+from tvmflow import isolation
 from tvmflow import records as record_logs
 from tvmflow.bundle import files, library, runtime
 from tvmflow.bundle import manifest as names
@@ -14,6 +14,7 @@ from tvmflow.bundle.manifest import Call, Manifest, Port, Schedule
 from tvmflow.bundle.memory import WeightsWriter
 from tvmflow.bundle.program import Program, count_tasks, make_programs
 from tvmflow.bundle.sharing import share_weights
+from tvmflow.controls import DEFAULT_CONTROLS, Controls
 from tvmflow.errors import InputError
 from tvmflow.frontend import Imported
 from tvmflow.frontend.weights import WEIGHTS_FILE, save_models
@@ -31,7 +32,7 @@ def build(
     name: str,
     records: Lookup | None = None,
     search_id: str | None = None,
-    kernels: graph.Kernels = "auto",
+    controls: Controls = DEFAULT_CONTROLS,
     max_inexactness: float | None = None,
     programs: Sequence[Program] = (),
 ) -> Manifest:
@@ -40,7 +41,7 @@ def build(
     A caller that already has `make_programs`' result passes it as `programs`, since planning takes a while.
     """
     isolation.start()
-    programs = programs or make_programs(imported, hardware, kernels)
+    programs = programs or make_programs(imported, hardware, controls)
     wanted = {task: choose(task, hardware, records, max_inexactness) for task in count_tasks(programs)}
     if len(programs) > 1:
         wanted = share_weights(programs, wanted, hardware, records, max_inexactness)

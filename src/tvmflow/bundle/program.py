@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from tvmflow import graph, stock
+from tvmflow.controls import DEFAULT_CONTROLS, Controls
 from tvmflow.frontend import Imported
 from tvmflow.graph import KernelStep, ViewStep
 from tvmflow.hardware import Hardware
@@ -39,8 +40,8 @@ def tensors_of(step: Instruction) -> tuple[list[tuple[str, TensorType]], list[tu
     return tensors[: len(step.inputs)], tensors[len(step.inputs) :]
 
 
-def _make_program(model: onnx.ModelProto, hardware: Hardware, kernels: graph.Kernels) -> Program:
-    plan = graph.make_plan(model, kernels)
+def _make_program(model: onnx.ModelProto, hardware: Hardware, controls: Controls) -> Program:
+    plan = graph.make_plan(model, controls)
     program = Program(_types(model.graph.input), _types(model.graph.output))
     program.constants |= plan.constants
     for step in plan.steps:
@@ -62,18 +63,18 @@ def _make_program(model: onnx.ModelProto, hardware: Hardware, kernels: graph.Ker
     return program
 
 
-def make_programs(imported: Imported, hardware: Hardware, kernels: graph.Kernels) -> list[Program]:
+def make_programs(imported: Imported, hardware: Hardware, controls: Controls) -> list[Program]:
     """One for each bucket."""
-    return [_make_program(bucket.model, hardware, kernels) for bucket in imported.buckets]
+    return [_make_program(bucket.model, hardware, controls) for bucket in imported.buckets]
 
 
 def count_tasks(programs: Iterable[Program]) -> Counter[Task]:
     return Counter(step.task for program in programs for step in program.instructions)
 
 
-def extract_tasks(imported: Imported, hardware: Hardware, kernels: graph.Kernels = "auto") -> Counter[Task]:
+def extract_tasks(imported: Imported, hardware: Hardware, controls: Controls = DEFAULT_CONTROLS) -> Counter[Task]:
     """The distinct tasks of all buckets in order of first use, and how often each runs."""
-    return count_tasks(make_programs(imported, hardware, kernels))
+    return count_tasks(make_programs(imported, hardware, controls))
 
 
 def _types(values: Iterable[onnx.ValueInfoProto]) -> dict[str, TensorType]:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tvmflow.cli import bundles, models, optimize, output, records
+from tvmflow.cli import bundles, champions, export, models, optimize, output, records, team, upkeep
 from tvmflow.errors import TvmflowError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command("tasks")(models.list_tasks)
 app.command("compile")(models.compile_models)
 app.command("run")(bundles.run)
 app.command("bench")(bundles.bench)
+for _name, _command in (export.COMMANDS | team.COMMANDS | champions.COMMANDS | upkeep.COMMANDS).items():
+    app.command(_name)(_command)
 app.add_typer(records.app, name="records")
 
 

@@ -7,15 +7,17 @@ import typer
 
 from tvmflow.cli import output
 from tvmflow.cli.options import JobFile, Models, Verbose, jobs_from, with_flags
+from tvmflow.controls import Controls
 from tvmflow.job import Job, ModelOptions
 from tvmflow.report import words
+from tvmflow.targets.options import TargetOptions
 
 if TYPE_CHECKING:
     from tvmflow.hardware import Hardware
     from tvmflow.kernels import Task
     from tvmflow.steps import StoredModel
 
-_SHARED = ("target", "threads", "records", "kernels", "print_json")
+_SHARED = (*TargetOptions.model_fields, *Controls.model_fields, "records", "print_json")
 
 
 @with_flags(["shape", "dim", "input_name", "output_name", "sample", *_SHARED, "ops", "tasks"])
@@ -80,7 +82,7 @@ def compile_models(models: Models = None, job_file: JobFile = None, verbose: Ver
                 )
             for model, _ in extracted:
                 with display.step("compile") as step:
-                    built = isolation.call(steps.compile_bundle, model, hardware, job.kernels, found, None, store.uri)
+                    built = isolation.call(steps.compile_bundle, model, hardware, job.controls, found, None, store.uri)
                     step.outcome = f"{model.spec.label}, {words.task_counts(built.manifest.task_counts)}"
                 with display.step("verify") as step:
                     verification = isolation.call(steps.verify_bundle, built.uri, model.spec)
@@ -112,7 +114,7 @@ def _extract(job: Job) -> "tuple[Hardware, list[tuple[StoredModel, Counter[Task]
 
     hardware = isolation.call(host, job.threads)
     models = [isolation.call(steps.import_model, spec, job.seed, scratch) for spec in job.specs]
-    return hardware, [(model, isolation.call(steps.extract_tasks, model, hardware, job.kernels)) for model in models]
+    return hardware, [(model, isolation.call(steps.extract_tasks, model, hardware, job.controls)) for model in models]
 
 
 def _listing(job: Job, show: bool) -> list[dict[str, Any]]:

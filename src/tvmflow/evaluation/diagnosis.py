@@ -13,6 +13,7 @@ import onnx
 
 from tvmflow import bundle, frontend
 from tvmflow.bundle import Model, Verification
+from tvmflow.controls import Controls
 from tvmflow.evaluation.spread import LAST_BIT, spread
 from tvmflow.evaluation.verification import compare, verify
 from tvmflow.frontend import Imported
@@ -86,7 +87,7 @@ def diagnose(
             break
 
     def unoptimised(imported: Imported, folder: Path) -> None:
-        bundle.build(imported, hardware, folder, name="unoptimised", kernels="stock")
+        bundle.build(imported, hardware, folder, name="unoptimised", controls=Controls(kernels="stock"))
 
     worst = verification.worst
     cause: Cause = "rounding"

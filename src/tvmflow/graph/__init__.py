@@ -1,18 +1,15 @@
 """From a cleaned ONNX model to a plan: layout, fusion and task extraction."""
 
-from typing import Literal
-
 import onnx
 
+from tvmflow.controls import DEFAULT_CONTROLS, Controls
 from tvmflow.graph import attention, chains, channels, computing, linear, moving, norms, windows
 from tvmflow.graph.builder import PlanBuilder
 from tvmflow.graph.fusion import Group, make_groups
 from tvmflow.graph.ir import Graph
 from tvmflow.graph.plan import KernelStep, Plan, Step, StockStep, ViewStep
 
-__all__ = ["KernelStep", "Kernels", "Plan", "Step", "StockStep", "ViewStep", "make_plan"]
-
-Kernels = Literal["auto", "compact", "stock"]
+__all__ = ["KernelStep", "Plan", "Step", "StockStep", "ViewStep", "make_plan"]
 
 _REWRITES = (
     linear.expand_batch_norms,
@@ -31,19 +28,19 @@ _REWRITES = (
 )
 
 
-def make_plan(model: onnx.ModelProto, kernels: Kernels = "auto") -> Plan:
+def make_plan(model: onnx.ModelProto, controls: Controls = DEFAULT_CONTROLS) -> Plan:
     """Plan a model that the frontend has cleaned."""
     graph = Graph(model)
     # A branch may read any tensor by name, which rewrites cannot see.
     has_branches = any(a.HasField("g") or a.graphs for node in model.graph.node for a in node.attribute)
-    if kernels == "stock" or has_branches:
+    if controls.kernels == "stock" or has_branches:
         types = {name: graph.types[name] for name in (*graph.inputs, *graph.outputs)}
         return Plan(graph.inputs, graph.outputs, (StockStep("model", model),), types)
     for rewrite in _REWRITES:
         rewrite(graph)
     plan = PlanBuilder(graph)
     for group in make_groups(graph):
-        _lower(plan, group, compact=kernels == "compact")
+        _lower(plan, group, compact=controls.kernels == "compact")
     return plan.finish()
 
 

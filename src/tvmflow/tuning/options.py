@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
+from tvmflow.controls import Kernels
+
 DEFAULT_BUDGET = 120.0
 STRATEGY_NAMES = ("xgb", "ga", "random", "grid", "descent")
 STRATEGY_ALIASES = {"xgb-rank": "xgb", "sketch.random": "random", "gridsearch": "grid"}
@@ -57,11 +59,7 @@ class Options(BaseModel):
     )
     ops: tuple[str, ...] = Field((), description="Search only these operators, such as conv2d,dense.")
     tasks: str | None = Field(None, description="Search only these tasks, numbered as `tvmflow tasks` does: 0,3-5.")
-    kernels: Literal["auto", "compact", "stock"] = Field(
-        "auto",
-        description="auto: kernel families where they apply. compact: only those that keep weights at their size. "
-        "stock: stock lowering and MetaSchedule's space.",
-    )
+    kernels: Kernels = "auto"
     min_stock_share: float = Field(
         0.03, ge=0, le=1, description="Unless kernels=stock, search a stock task only above this share of the latency."
     )

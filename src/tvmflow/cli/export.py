@@ -1,0 +1,5 @@
+"""Other forms of a bundle."""
+
+from collections.abc import Callable
+
+COMMANDS: dict[str, Callable[..., None]] = {}

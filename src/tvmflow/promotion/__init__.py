@@ -1,0 +1,1 @@
+"""When a new build takes the champion's place."""

@@ -1,0 +1,1 @@
+"""Tuning a model again, on a schedule."""
