@@ -5,29 +5,29 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, get_args
 
 from pydantic import (
     AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     StringConstraints,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from tvmflow.controls import Controls
 from tvmflow.errors import InputError
+from tvmflow.fields import File, Folder, Location, Metavar, as_meant, parts
 from tvmflow.promotion.options import PromotionOptions
 from tvmflow.retuning.options import RetuningOptions
 from tvmflow.shapes import Dims, Shapes
 from tvmflow.targets.options import TargetOptions
-from tvmflow.tuning.options import OnMissing, Options
+from tvmflow.tuning.options import Duration, OnMissing, Options
 
-DURATIONS = ("budget", "latency_goal", "min_time", "build_timeout", "run_timeout")
 _OTHER_SPELLINGS = {
     "shapes": "shape",
     "dims": "dim",
@@ -37,25 +37,16 @@ _OTHER_SPELLINGS = {
 }
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _location(value: Any) -> Any:
-    return os.path.expanduser(value) if isinstance(value, str | Path) else value  # noqa: PTH111 (Path would spoil a URI)
-
-
 def _printable(text: str) -> str:
     if re.search(r"[\x00-\x1f\x7f-\x9f]", text):
         raise ValueError(f"{text!r} holds a control character")
     return text
 
 
-Location = Annotated[str, Field(min_length=1), BeforeValidator(_location)]
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_printable)
 ]
-Tensors = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Tensors = Annotated[tuple[str, ...], Metavar("TENSOR")]
 
 
 class ModelOptions(BaseModel):
@@ -67,13 +58,13 @@ class ModelOptions(BaseModel):
     dim: Dims = Field({}, description="Values of a symbolic dimension, one bucket each, such as length=64,128.")
     input_name: Tensors = Field((), description="Cut the graph: make this tensor an input.")
     output_name: Tensors = Field((), description="Cut the graph: make this tensor an output.")
-    sample: Location | None = Field(None, description="An .npz file of real inputs to verify and time on.")
+    sample: File | None = Field(None, description="An .npz file of real inputs to verify and time on.")
     rtol: float | None = Field(
         None, ge=0, description="Allowed error as a fraction of an output's largest value. Default: 1e-4 for float32."
     )
     atol: float | None = Field(None, ge=0, description="Allowed absolute error. Default: 1e-7 for float32.")
     name: Name | None = Field(None, description="The name in the store and in MLflow. Default: from the file's name.")
-    out: Location | None = Field(None, description="A folder to copy the bundle to.")
+    out: Folder | None = Field(None, description="A folder to copy the bundle to.")
 
     @model_validator(mode="before")
     @classmethod
@@ -92,13 +83,13 @@ class ModelOptions(BaseModel):
                 raise ValueError(f"{name!r} is given twice")
             fields[name] = value
         # A key left empty keeps its default.
-        return {name: value for name, value in fields.items() if value is not None}
+        return {name: as_meant(cls.model_fields[name], value) for name, value in fields.items() if value is not None}
 
 
 class ModelSpec(ModelOptions):
     """One model of a job."""
 
-    model: Location = Field(description="An ONNX file: a path, s3://bucket/key or hf://owner/repo/path.")
+    model: Location = Field(description="An ONNX or TensorFlow model: a path, s3://bucket/key or hf://owner/repo/path.")
     weight: float = Field(1.0, gt=0, description="How much this model's latency counts in the search.")
 
     @property
@@ -110,21 +101,36 @@ class Job(RetuningOptions, PromotionOptions, Options, Controls, TargetOptions, M
     """One model, or several that share their tasks and the search's budget."""
 
     model: Location | None = Field(None, description=ModelSpec.model_fields["model"].description)
-    models: Annotated[tuple[ModelSpec, ...], BeforeValidator(_listed)] = Field(
+    models: tuple[ModelSpec, ...] = Field(
         (), description="In place of model: several models, each with a weight and its own model options."
     )
-    records: Annotated[tuple[Location, ...], BeforeValidator(_listed)] = Field(
-        (), description="A log of records to use beside the store's."
-    )
+    records: tuple[File, ...] = Field((), description="A log of records to use beside the store's.")
     on_missing: OnMissing = Field(
         "default", description="For a task with no record: use its computed default, sample a few trials, or fail."
     )
     print_json: bool = Field(False, description="Have the command print its summary as JSON, alone on standard output.")
 
-    @field_validator(*DURATIONS, "strategy", "allocation", "kernels", "cache_flush", "on_missing", "ops", mode="before")
+    if not TYPE_CHECKING:  # type checkers keep the signature that the fields give
+
+        def __init__(self, /, **fields: Any) -> None:
+            try:
+                super().__init__(**fields)
+            except ValidationError as error:
+                raise InputError(_explain(error, "tvmflow.Job")) from None
+
+        # Keeps pydantic from validating through __init__: Prefect's form needs the ValidationError.
+        __init__.__pydantic_base_init__ = True
+
+    @field_validator("*", mode="before")
     @classmethod
-    def _any_letter_case(cls, value: Any) -> Any:
-        return value.strip().lower() if isinstance(value, str) else value
+    def _any_letter_case(cls, value: Any, info: ValidationInfo) -> Any:
+        caseless = info.field_name == "strategy" or is_duration(str(info.field_name))
+        return value.strip().lower() if caseless and isinstance(value, str) else value
+
+    @field_validator("ops")
+    @classmethod
+    def _lower_case_ops(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name.lower() for name in names)
 
     @model_validator(mode="after")
     def _has_models(self) -> Self:
@@ -191,6 +197,10 @@ def field_name(key: object) -> str:
     """The field that a job file's key stands for: `--Input-Name` is `input_name`."""
     name = re.sub(r"[-\s]", "_", str(key).strip().lstrip("-").lower())
     return _OTHER_SPELLINGS.get(name, name)
+
+
+def is_duration(field: str) -> bool:
+    return get_args(Duration)[1] in parts(Job.model_fields[field])
 
 
 def flag(field: str) -> str:

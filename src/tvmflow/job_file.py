@@ -10,10 +10,11 @@ from typing import Any, ClassVar
 import yaml
 
 from tvmflow.errors import InputError
+from tvmflow.fields import is_path
 from tvmflow.job import Job, ModelOptions, field_name, slug
 
 MAX_BYTES = 1 << 20
-_LOCATIONS = ("model", "sample", "records", "out")
+_LOCATIONS = ("models", *(name for name, field in Job.model_fields.items() if is_path(field)))
 
 
 def load_jobs(path: str | Path, overrides: Mapping[str, Any] | None = None) -> list[Job]:
@@ -77,7 +78,7 @@ def _anchored(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
             return str(folder / Path(value.strip()).expanduser())
         return value
 
-    return {key: anchor(value) if field_name(key) in (*_LOCATIONS, "models") else value for key, value in entry.items()}
+    return {key: anchor(value) if field_name(key) in _LOCATIONS else value for key, value in entry.items()}
 
 
 def _read(path: Path) -> Any:

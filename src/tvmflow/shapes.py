@@ -6,6 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator
 
+from tvmflow.fields import Metavar
+
 T = TypeVar("T")
 Shape = tuple[int, ...]
 
@@ -20,8 +22,8 @@ def parse_dims(value: Any) -> dict[str, tuple[int, ...]]:
     return _by_name(value, lambda values: list(_extents(values, separator=r"\s*,\s*|\s+")), "NAME=64,128")
 
 
-Shapes = Annotated[dict[str, tuple[Shape, ...]], BeforeValidator(parse_shapes)]
-Dims = Annotated[dict[str, tuple[int, ...]], BeforeValidator(parse_dims)]
+Shapes = Annotated[dict[str, tuple[Shape, ...]], BeforeValidator(parse_shapes), Metavar("NAME=SHAPE")]
+Dims = Annotated[dict[str, tuple[int, ...]], BeforeValidator(parse_dims), Metavar("NAME=SIZES")]
 
 
 def _by_name(value: Any, parse: Callable[[Any], list[T]], example: str) -> dict[str, tuple[T, ...]]:

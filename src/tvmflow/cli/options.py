@@ -1,23 +1,28 @@
 """Flags made from the job's fields, and jobs made from flags."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar
 
 import typer
 
+from tvmflow import fields
 from tvmflow.cli import output
+from tvmflow.controls import Controls
 from tvmflow.errors import InputError
-from tvmflow.job import DURATIONS, Job, ModelOptions, flag
+from tvmflow.job import Job, ModelOptions, flag, is_duration
 from tvmflow.job_file import load_jobs
+from tvmflow.promotion.options import PromotionOptions
+from tvmflow.retuning.options import RetuningOptions
+from tvmflow.targets.options import TargetOptions
 from tvmflow.tuning.options import Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 Models = Annotated[
     list[str] | None,
-    typer.Argument(metavar="MODEL", help="An ONNX file: a path, s3://bucket/key or hf://owner/repo/path."),
+    typer.Argument(metavar="MODEL", help=Job.model_fields["model"].description),
 ]
 JobFile = Annotated[
     Path | None, typer.Option("--job", metavar="FILE", help="A YAML, TOML or JSON job file. Flags override its values.")
@@ -36,28 +41,27 @@ Verbose = Annotated[
 Json = Annotated[bool, typer.Option("--json", metavar="", help="Print the result as JSON, alone on standard output.")]
 
 ALL_FIELDS = [name for name in Job.model_fields if name not in ("model", "models")]
-_MEASURING = ("number", "repeat", "min_time", "cache_flush", "build_timeout", "run_timeout")
-_REPEATABLE = ("shape", "dim", "input_name", "output_name", "records", "ops")
-_METAVARS = {
-    "shape": "NAME=SHAPE",
-    "dim": "NAME=SIZES",
-    "out": "DIR",
-    **dict.fromkeys(("input_name", "output_name"), "TENSOR"),
-    **dict.fromkeys(("sample", "records"), "FILE"),
-    **dict.fromkeys(("name", "strategy", "target"), "NAME"),
-    **dict.fromkeys(("ops", "tasks"), "LIST"),
-    **dict.fromkeys(DURATIONS, "TIME"),
+# The help's panels, in order. A field goes to the first that has it.
+_PANELS: dict[str, Container[str]] = {
+    "Options": ("print_json",),
+    "Model": ModelOptions.model_fields,
+    "Target": TargetOptions.model_fields,
+    "Build": (*Controls.model_fields, "records", "on_missing"),
+    "Measuring": ("number", "repeat", "min_time", "cache_flush", "build_timeout", "run_timeout"),
+    "Search": Options.model_fields,
+    "Promotion": PromotionOptions.model_fields,
+    "Retuning": RetuningOptions.model_fields,
 }
 
 
-def with_flags(fields: Iterable[str]) -> Callable[[F], F]:
+def with_flags(names: Iterable[str]) -> Callable[[F], F]:
     """Give a command's `**flags` one option for each of these job fields. Values stay text: the job parses them."""
 
     def decorate(command: F) -> F:
         *own, _ = inspect.signature(command).parameters.values()
         added = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_option(name))
-            for name in sorted(fields, key=lambda name: (name in Options.model_fields, name in _MEASURING))
+            for name in sorted(dict.fromkeys(names), key=lambda name: list(_PANELS).index(_panel(name)))
         ]
         command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
@@ -69,24 +73,44 @@ def with_flags(fields: Iterable[str]) -> Callable[[F], F]:
 def _option(name: str) -> Any:
     field = Job.model_fields[name]
     names, text = flag(name), field.description or ""
-    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-    if choices:
-        text += f" One of: {', '.join(choices)}."
-    if field.annotation is bool:
-        kind: Any = bool
-        names += f"/--no-{names[2:]}" if field.default else ""
-        metavar = ""
-    else:
-        kind = list[str] if name in _REPEATABLE else str
-        metavar = _METAVARS.get(name, "NAME" if choices else "N")
-        text += " Repeatable." if name in _REPEATABLE else ""
-    if field.default not in (None, (), {}) and field.default is not False:
-        default = "on" if field.default is True else f"{field.default:g}s" if metavar == "TIME" else field.default
-        text += f" Default: {default}."
-    panel = "Measuring" if name in _MEASURING else "Search" if name in Options.model_fields else "Build"
-    panel = "Model" if name in ModelOptions.model_fields else "Options" if name == "print_json" else panel
-    option = typer.Option(names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+    if choices := fields.choices(field):
+        text += f" One of: {', '.join(map(str, choices))}."
+    kind: Any = str
+    if field.annotation in (bool, bool | None):
+        kind = bool
+        names += f"/--no-{names[2:]}" if field.default is not False else ""
+    elif fields.is_list(field) or fields.is_mapping(field):
+        kind = list[str]
+        text += " Repeatable."
+    if field.default not in (None, (), {}, "") and field.default is not False:
+        text += f" Default: {_default(name)}."
+    metavar = "" if kind is bool else _metavar(name)
+    option = typer.Option(names, help=text, metavar=metavar, rich_help_panel=_panel(name), show_default=False)
     return Annotated[kind | None, option]
+
+
+def _default(name: str) -> str:
+    value = Job.model_fields[name].default
+    if is_duration(name):
+        return f"{value:g}s"
+    return "on" if value is True else ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def _metavar(name: str) -> str:
+    field = Job.model_fields[name]
+    parts = fields.parts(field)
+    if words := [part.word for part in parts if isinstance(part, fields.Metavar)]:
+        return words[0]
+    if is_duration(name):
+        return "TIME"
+    if name in ("ops", "tasks"):
+        return "LIST"
+    numeric = any(part in (int, float) or isinstance(part, int) for part in parts)
+    return "PATH" if fields.is_path(field) else "N" if numeric else "NAME"
+
+
+def _panel(name: str) -> str:
+    return next((panel for panel, names in _PANELS.items() if name in names), "Options")
 
 
 def jobs_from(
