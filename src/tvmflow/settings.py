@@ -1,12 +1,23 @@
 """Where tvmflow keeps its state, read from the environment."""
 
+import fcntl
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, field_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tvmflow.errors import TvmflowError
+
+# In the home. `tvmflow up` keeps it locked, so that what a killed one leaves behind is ignored.
+ADDRESSES_FILE = "up.json"
+
+
+class Addresses(BaseModel):
+    """The servers that a running `tvmflow up` has started."""
+
+    prefect_api_url: str | None = None
+    mlflow_url: str | None = None
 
 
 class Settings(BaseSettings):
@@ -17,6 +28,7 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: user_data_path("tvmflow"))
     store: str | None = None
     dask_address: str | None = None
+    webhook_url: SecretStr | None = None
     mlflow_tracking_uri: str | None = Field(default=None, validation_alias="MLFLOW_TRACKING_URI")
     prefect_api_url: str | None = Field(default=None, validation_alias="PREFECT_API_URL")
 
@@ -32,6 +44,27 @@ class Settings(BaseSettings):
     @property
     def tracking_uri(self) -> str:
         return self.mlflow_tracking_uri or f"sqlite:///{self.home / 'mlflow' / 'mlflow.db'}"
+
+    @property
+    def prefect_url(self) -> str | None:
+        """The API that flows report to. None: each command starts a temporary server."""
+        return self.prefect_api_url or self.running.prefect_api_url
+
+    @property
+    def mlflow_ui_url(self) -> str | None:
+        return self.tracking_uri if self.tracking_uri.startswith(("http://", "https://")) else self.running.mlflow_url
+
+    @property
+    def running(self) -> Addresses:
+        try:
+            with (self.home / ADDRESSES_FILE).open() as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return Addresses.model_validate_json(file.read())
+        except (OSError, ValueError):  # none has run here, or it is only just starting
+            pass
+        return Addresses()
 
     def folder(self, name: str) -> Path:
         """A folder in the home, made on first use."""
