@@ -172,6 +172,46 @@ def elementwise(rng):
     )
 
 
+def resized(rng, task, longest):
+    """The same layer on an input of another size."""
+
+    def size():
+        return rng.randint((longest + 1) // 2, longest)
+
+    if isinstance(task, Conv | Pool):
+        # Long enough for one window, whatever the padding.
+        spans = [(k - 1) * d + 1 for k, d in zip(task.window, task.dilations, strict=True)]
+        pads = [a + b for a, b in zip(task.pads_before, task.pads_after, strict=True)]
+        least = [
+            pad + 1 if getattr(task, "transposed", 0) else span - pad for span, pad in zip(spans, pads, strict=True)
+        ]
+        extents = tuple(max(size(), n, 1) for n in least)
+        changes = {"batch": rng.randint(1, 3), "size": (1, 3 * extents[1]) if task.size[0] == 1 else extents}
+        if isinstance(task, Pool):
+            along = zip(changes["size"], pads, spans, task.strides, strict=True)
+            changes["output_size"] = tuple((n + pad - span) // stride + 1 for n, pad, span, stride in along)
+    elif isinstance(task, Matmul):
+        batch, rows, depth, columns = tuple(rng.randint(1, 3) for _ in task.batch), size(), size(), 2 * size() - 1
+        shapes = {"left": (rows, depth), "right": (depth, columns), "target": (rows, columns)}
+        if isinstance(task, Attention):
+            shapes |= {"values": (columns, task.features), "target": (rows, task.features)}
+            shapes |= {"mask": (rows, columns)} if task.mask else {}
+        changes = {name: access(rng, (*batch, *shape)) for name, shape in shapes.items()}
+        changes |= {"batch": batch, "rows": rows, "depth": depth, "columns": columns}
+    elif isinstance(task, Elementwise):
+        shape = (*(size() for _ in task.shape[1:]), size() ** (3 if len(task.shape) == 1 else 1))
+        changes = {"shape": shape, "tensors": (access(rng, shape), access(rng, shape, 0.3))}
+        changes |= {"constants": (access(rng, shape, 0.6),), "target": access(rng, shape)}
+    elif isinstance(task, Normalize):
+        changes = {"rows": size(), "size": 3 * size()}
+        changes["placement"] = task.placement and (changes["size"] + 7, task.placement[1])
+    elif isinstance(task, Reduce):
+        changes = {"outer": rng.randint(1, 4), "extent": size() ** 2 * 3, "inner": 1 if task.inner == 1 else 3 * size()}
+    else:
+        changes = {"batch": rng.randint(1, 3), "size": (size(), size()), "output_size": (size(), size())}
+    return task.model_copy(update=changes)
+
+
 def wide_conv(rng, **options):
     return conv(rng, depth=(4, 40), columns=(4, 45), plain=True, **options)
 

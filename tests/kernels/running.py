@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from functools import partial
 
 import numpy as np
 
@@ -24,16 +25,28 @@ def _guarded(array, at_end):
     return copy, memory[start + array.nbytes : page + usable]
 
 
-def _run(task, config, hardware, inputs, weights):
+def _run(task, config, hardware, calls):
     use_threads(hardware.threads)
-    module = kernels.build(task, config, hardware)
+    kernel = kernels.build(task, config, hardware)["kernel"]
+    return [
+        _call(partial(kernel, *sizes), task.at(sizes) if sizes else task, config, hardware, inputs, weights)
+        for sizes, inputs, weights in calls
+    ]
+
+
+def _call(kernel, task, config, hardware, inputs, weights):
     arrays = [*inputs, *kernels.pack(task, config, hardware, weights), np.zeros(task.output_type.size, np.float32)]
     for at_end in (False, True):
         copies, margins = zip(*(_guarded(array, at_end) for array in arrays), strict=True)
-        module["kernel"](*map(tensor, copies))
+        kernel(*map(tensor, copies))
         assert (margins[-1] == 0xFF).all(), "wrote past the output"
     return copies[-1].reshape(task.output_type.shape).copy()
 
 
 def run_kernel(task, config, hardware, inputs, weights=()):
-    return isolation.call(_run, task, config, hardware, inputs, weights, timeout=120)
+    return run_open_kernel(task, config, hardware, [((), inputs, weights)])[0]
+
+
+def run_open_kernel(task, config, hardware, calls):
+    """One output for each call of (sizes, inputs, weights)."""
+    return isolation.call(_run, task, config, hardware, calls, timeout=120)

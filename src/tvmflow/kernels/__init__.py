@@ -8,10 +8,11 @@ import numpy as np
 
 from tvmflow.hardware import Hardware
 from tvmflow.kernels.family import Config, Family, Space
+from tvmflow.kernels.open_task import OpenTask
 from tvmflow.kernels.registry import FAMILIES
 from tvmflow.kernels.task import Array, Task, TensorType
 
-__all__ = ["FAMILIES", "Array", "Config", "Family", "Space", "Task", "TensorType"]
+__all__ = ["FAMILIES", "Array", "Config", "Family", "OpenTask", "Space", "Task", "TensorType"]
 
 # Defaults are not checked against real data one by one, so they keep clear of the usual tolerance.
 DEFAULT_INEXACTNESS = 2e-5
@@ -50,10 +51,13 @@ def pack(task: Task, config: Config, hardware: Hardware, weights: Sequence[Array
     return [np.ascontiguousarray(array).reshape(-1) for array in packed]
 
 
-def build(task: Task, config: Config, hardware: Hardware, symbol: str = "kernel") -> Any:
-    """Compile to a TVM LLVM module with `symbol(*inputs, *packed, output)`, all of them flat tensors."""
+def build(task: Task | OpenTask, config: Config, hardware: Hardware, symbol: str = "kernel") -> Any:
+    """Compile to a TVM LLVM module with `symbol(*inputs, *packed, output)`, all of them flat tensors.
+
+    An open task's kernel takes its sizes before those.
+    """
     from tvmflow.kernels.code import Code
 
-    code = Code(hardware)
-    FAMILIES[config.variant].emit(code, task, config.knobs)
+    code = Code(hardware, task.usual_sizes if isinstance(task, OpenTask) else ())
+    FAMILIES[config.variant].emit(code, task.at(code.sizes) if isinstance(task, OpenTask) else task, config.knobs)
     return code.compile(symbol)

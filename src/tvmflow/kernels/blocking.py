@@ -49,7 +49,8 @@ class Blocking:
 
     @property
     def most_rows(self) -> int:
-        return tir.ceil_div(self.tiles.count, self.count) * self.tiles.tall
+        tiles = tir.ceil_div(self.tiles.count, self.count) if tir.known(self.count) else self.limit
+        return tiles * self.tiles.tall
 
     def is_distinct(self) -> bool:
         """Whether no smaller value of the knob gives the same blocks."""

@@ -4,7 +4,7 @@ Kernels are written as loops, not as schedules, because tails, padding and regis
 have no schedule primitive. The result needs none of TVM's optimisation passes, which keeps builds short.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -34,15 +34,15 @@ class Pointer:
     def __add__(self, offset: Index) -> "Pointer":
         return Pointer(self.code, self.buffer, self.offset + offset)
 
-    def load(self, lanes: int = 1, stride: int = 1) -> Expr:
-        if stride == 0:
+    def load(self, lanes: int = 1, stride: Index = 1) -> Expr:
+        if tir.equals(stride, 0):
             return tir.splat(self.load(), lanes)
         return tir.api().BufferLoad(self.buffer, [tir.ramp(self.offset, stride, lanes)])
 
     def read(self, offset: Index, lanes: int = 1) -> Expr:
         return (self + offset).load(lanes)
 
-    def store(self, value: Expr, stride: int = 1) -> None:
+    def store(self, value: Expr, stride: Index = 1) -> None:
         self.code.add(tir.api().BufferStore(self.buffer, value, [tir.ramp(self.offset, stride, tir.lanes(value))]))
 
     def prefetch(self) -> None:
@@ -69,11 +69,25 @@ class Variable:
 class Code:
     """The body of one kernel, written statement by statement."""
 
-    def __init__(self, hardware: Hardware) -> None:
+    def __init__(self, hardware: Hardware, usual_sizes: Sequence[int] = ()) -> None:
+        """The kernel's first arguments are `sizes`, one integer for each usual size."""
         self.hardware = hardware
         self.lanes = hardware.lanes
+        self.sizes = [tir.api().Var(f"size{number}", tir.INDEX) for number in range(len(usual_sizes))]
+        self._usual_sizes = usual_sizes
         self._arguments: list[Any] = []
         self._blocks: list[list[Any]] = [[]]
+
+    def usual(self, size: Index) -> int:
+        """For choices that must be made now, and that bear on speed alone."""
+        if isinstance(size, int):
+            return size
+        import tvm
+
+        analyzer = tvm.sym.Analyzer()
+        for variable, value in zip(self.sizes, self._usual_sizes, strict=True):
+            analyzer.bind(variable, tir.index(value))
+        return int(analyzer.simplify(size))
 
     def add(self, statement: Any) -> None:
         self._blocks[-1].append(statement)
@@ -82,7 +96,7 @@ class Code:
         self._arguments.append(tir.buffer(size, dtype, f"argument{len(self._arguments)}"))
         return Pointer(self, self._arguments[-1])
 
-    def scratch(self, size: int, dtype: str = "float32") -> Pointer:
+    def scratch(self, size: Index, dtype: str = "float32") -> Pointer:
         """Memory private to the running thread, until the end of the enclosing block."""
         buffer = tir.buffer(size, dtype, "scratch")
         self.add(tir.api().AllocBuffer(buffer))
@@ -167,13 +181,15 @@ class Code:
     @contextmanager
     def share(self, items: int) -> Iterator[tuple[Index, Index]]:
         """Run the block on each thread, with the start and stop of that thread's share of `items`."""
-        threads = min(self.hardware.threads, items)
+        threads = min(self.hardware.threads, items) if tir.known(items) else self.hardware.threads
         if threads <= 1:
             yield 0, items
             return
         api, thread = tir.api(), tir.api().Var("thread", tir.INDEX)
         with self._block(lambda body: api.For(thread, tir.index(0), tir.index(threads), api.ForKind.PARALLEL, body)):
-            yield self.let(tir.div(thread * items, threads)), self.let(tir.div((thread + 1) * items, threads))
+            first, stop = (self.let(tir.div(number * items, threads)) for number in (thread, thread + 1))
+            with self.when(tir.known(items) or first < stop):
+                yield first, stop
 
     @contextmanager
     def runs(self, first: Index, stop: Index, length: int) -> Iterator[tuple[Index, Index, Index]]:
@@ -181,8 +197,14 @@ class Code:
         with self.loop(tir.div(stop - 1, length) + 1, tir.div(first, length)) as row:
             yield row, self.let(tir.most(first - row * length, 0)), self.let(tir.least(stop - row * length, length))
 
-    def chunks(self, size: int, chunk: int, body: Callable[[Index, int], None]) -> None:
-        """Call `body(offset, count)` over `size` elements: whole chunks in a loop, then a shorter one."""
+    def chunks(self, size: Index, chunk: int, body: Callable[[Index, int], None]) -> None:
+        """Call `body(offset, count)` over `size` elements: whole chunks in a loop, then the rest."""
+        if not tir.known(size):
+            size = self.let(size)
+            with self.loop(tir.div(size, chunk)) as number:
+                body(number * chunk, chunk)
+            self.pieces(tir.div(size, chunk) * chunk, tir.mod(size, chunk), chunk, body)
+            return
         whole, rest = divmod(size, chunk)
         if whole:
             with self.loop(whole) as number:
@@ -190,8 +212,18 @@ class Code:
         if rest:
             body(whole * chunk, rest)
 
+    def pieces(self, offset: Index, count: Index, limit: int, body: Callable[[Index, int], None]) -> None:
+        """Cover a run-time `count` below `limit` with one call for each of its binary digits."""
+        offset, count = self.let(offset), self.let(count)
+        for piece in (1 << bit for bit in reversed(range((limit - 1).bit_length()))):
+            with self.when(tir.mod(count, 2 * piece) >= piece):
+                body(self.let(offset + count - tir.mod(count, 2 * piece)), piece)
+
     def chunk(self, number: Index, size: int, chunk: int, body: Callable[[int], None]) -> None:
-        """Call `body(count)` for one of those chunks, chosen at run time."""
+        """Call `body(count)` for one of those chunks, chosen at run time. An open size gives an open count."""
+        if not tir.known(size):
+            body(self.let(tir.least(size - number * chunk, chunk)))
+            return
         whole, rest = divmod(size, chunk)
         self.branch(number < whole if whole and rest else not rest, lambda: body(chunk), lambda: body(rest))
 
@@ -202,9 +234,11 @@ class Code:
         import tvm
 
         api, target = tir.api(), tvm.target.Target({**self.hardware.tvm_target().export(), "cl-opt": _LLVM_OPTIONS})
-        function = api.PrimFunc(self._arguments, tir.sequence(self._blocks[0])).with_attr(
+        function = api.PrimFunc([*self.sizes, *self._arguments], tir.sequence(self._blocks[0])).with_attr(
             {"global_symbol": symbol, "tirx.noalias": True, "target": target.with_host(target)}
         )
         passes = [api.transform.MakePackedAPI(), api.transform.LowerTVMBuiltin(), api.transform.LowerIntrin()]
+        if self.sizes:  # it is given whole buffers of bytes, which are large enough
+            passes.insert(1, api.transform.SkipAssert())
         module = tvm.ir.transform.Sequential(passes)(tvm.IRModule({symbol: function}))
         return tvm.get_global_func("target.build.llvm")(module, target)

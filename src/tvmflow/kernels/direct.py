@@ -13,7 +13,7 @@ from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.epilogue import Arguments
 from tvmflow.kernels.family import Family, Knobs, Space
 from tvmflow.kernels.geometry import Section, geometry
-from tvmflow.kernels.product import RowTiles, Stream, Tile, is_worthwhile, tile_space
+from tvmflow.kernels.product import Stream, Tile, is_worthwhile, row_tiles, tile_space
 from tvmflow.kernels.staging import Staging
 from tvmflow.kernels.task import Array, Task, TensorType
 from tvmflow.kernels.tir import Index
@@ -22,7 +22,7 @@ from tvmflow.kernels.tir import Index
 def _blocking(task: Conv, knobs: Knobs, lanes: int) -> Blocking:
     shape = geometry(task)
     panels = tir.ceil_div(shape.columns, knobs["vectors"] * lanes)
-    return Blocking(RowTiles(shape.points, knobs["rows"]), knobs["block"], shape.sections * panels)
+    return Blocking(row_tiles(shape.points, knobs["rows"]), knobs["block"], shape.sections * panels)
 
 
 class Direct(Family[Conv]):
@@ -84,7 +84,7 @@ class WindowKernel:
     def __init__(self, code: Code, task: Conv, blocking: Blocking, width: int, unit: int) -> None:
         self.code, self.task, self.shape = code, task, geometry(task)
         self.staging = Staging(self.shape)
-        self.blocking, self.width = blocking, width
+        self.blocking, self.width, self.passes = blocking, width, code.usual(blocking.passes)
         self.depth = self.shape.taps * self.shape.depth
         self.section_size = self.depth * tir.round_up(self.shape.columns, unit)
         packed = [TensorType((self.shape.sections * self.section_size,)), *task.own_weights[1:]]
@@ -96,11 +96,14 @@ class WindowKernel:
     def emit(self) -> None:
         code, source = self.code, self.arguments.inputs[0]
         with code.share(self.blocking.items) as (first, stop):
-            if self.staging.copies:
+            is_open = not tir.known(self.blocking.count)
+            if self.staging.copies and not is_open:
                 pixels = max(self.staging.pixels(*rows) for rows in self.blocking.row_ranges())
                 copy = code.scratch(pixels * self.task.channels)
             with self.blocking.each(code, first, stop) as block:
                 if self.staging.copies:
+                    if is_open:
+                        copy = code.scratch(self.staging.pixels(block.first_row, block.stop_row) * self.task.channels)
                     source = self.staging.fill(code, source, copy, block.first_row, block.stop_row)
                 with code.loop(block.stop_strip, block.first_strip) as strip:
                     self._strip(source, block, strip)
@@ -117,7 +120,7 @@ class WindowKernel:
                 for row in range(rows):
                     self.arguments.prefetch(shape.output_row(first + row, section)[0], first_filter, columns)
                 tile = self.tile(rows, columns)
-                stream = Stream.after(panel, self.depth, tile.width, self.blocking.passes, number - block.first_tile)
+                stream = Stream.after(panel, self.depth, tile.width, self.passes, number - block.first_tile)
                 windows = [source + self.staging.pixel(first + row) * self.task.channels for row in range(rows)]
                 self._accumulate(tile, [code.pin(window) for window in windows], panel, stream, section)
                 self._finish(tile, rows, columns, lambda row: shape.output_row(first + row, section), first_filter)

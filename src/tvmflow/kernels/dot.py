@@ -13,7 +13,7 @@ from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.direct import WindowKernel
 from tvmflow.kernels.family import Family, Knobs, Space
 from tvmflow.kernels.geometry import geometry
-from tvmflow.kernels.product import RowTiles, Stream, Tile, fits_registers
+from tvmflow.kernels.product import Stream, Tile, fits_registers, row_tiles
 from tvmflow.kernels.staging import Staging
 from tvmflow.kernels.task import Array, Task
 from tvmflow.kernels.tir import Expr, Index
@@ -68,7 +68,7 @@ class _DotKernel(WindowKernel):
 def _blocking(task: Conv, knobs: Knobs) -> Blocking:
     shape = geometry(task)
     strips = shape.sections * tir.ceil_div(shape.columns, knobs["columns"])
-    return Blocking(RowTiles(shape.points, knobs["rows"]), knobs["block"], strips)
+    return Blocking(row_tiles(shape.points, knobs["rows"]), knobs["block"], strips)
 
 
 class Dot(Family[Conv]):

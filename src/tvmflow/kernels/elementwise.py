@@ -105,9 +105,10 @@ class Chain(Family[Elementwise]):
 def _inner_axes(task: Elementwise) -> tuple[int, int | None]:
     """The axis that vectors run along, and one to loop over just outside it, so that a transpose reuses its lines."""
     last = len(task.shape) - 1
-    if last and task.shape[last] <= _TOO_SHORT < task.shape[last - 1]:
+    is_short = [tir.surely_at_most(size, _TOO_SHORT) for size in task.shape]
+    if last and is_short[last] and not is_short[last - 1]:
         return last - 1, last
     for access in (*task.tensors, *task.constants):
-        if access.strides[last] > 1 and 1 in access.strides:
+        if not tir.surely_at_most(access.strides[last], 1) and 1 in access.strides:
             return last, access.strides.index(1)
     return last, None

@@ -81,7 +81,7 @@ class Arguments:
         self._pitch, first = task.placement or (self._width, 0)
         self._output = code.argument(task.output_type.size) + first
         self.is_long = formula.instructions(task.epilogue) > 8
-        self._is_large = math.prod(task.result_shape) * 4 > code.hardware.l2_bytes // 4
+        self._is_large = code.usual(math.prod(task.result_shape)) * 4 > code.hardware.l2_bytes // 4
 
     def finish(self, row: Index, channel: Index, value: Expr) -> None:
         def operand(leaf: str, number: int) -> Expr:

@@ -42,7 +42,7 @@ class Axis:
 
     @property
     def is_padded(self) -> bool:
-        return self.pad != 0 or self.reach > self.size
+        return self.pad != 0 or not tir.surely_at_most(self.reach, self.size)
 
     def output(self, point: Index, phase: Index) -> Index:
         return point * self.phases + phase - self.shift

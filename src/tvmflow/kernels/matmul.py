@@ -10,7 +10,7 @@ from tvmflow.kernels import tir
 from tvmflow.kernels.blocking import Block, Blocking, block_sizes
 from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.family import Family, Knobs, Space
-from tvmflow.kernels.product import RowTiles, Tile, is_worthwhile, tile_space
+from tvmflow.kernels.product import RowTiles, Tile, is_worthwhile, row_tiles, tile_space
 from tvmflow.kernels.task import Access, Array, Task, TensorType
 from tvmflow.kernels.tir import Expr, Index
 
@@ -68,6 +68,21 @@ class PackedMatrix:
         self._code, self._depth, self._columns, self._width = code, depth, columns, width
         self._panels = code.scratch(depth * tir.round_up(columns, code.lanes))
 
+    def _each_panel(self, body: Callable[[Index, int], None]) -> None:
+        """Call `body(first column, count)`. Open columns are rounded up to whole vectors."""
+        code, lanes = self._code, self._code.lanes
+        with code.outlined():
+            if tir.known(self._columns):
+                code.chunks(self._columns, self._width, body)
+            else:
+                vectors = tir.ceil_div(self._columns, lanes)
+                code.chunks(vectors, self._width // lanes, lambda first, count: body(first * lanes, count * lanes))
+
+    def _clipped(self, column: Index, whole: Callable[[], None], part: Callable[[Index], None]) -> None:
+        """Handle a vector of columns at once, or with `part(count)` if it reaches past open columns."""
+        inside = tir.known(self._columns) or column + self._code.lanes <= self._columns
+        self._code.branch(inside, whole, lambda: part(self._columns - column))
+
     def fill(self, source: Pointer, strides: Sequence[int]) -> None:
         code, (row_stride, column_stride) = self._code, strides
 
@@ -75,14 +90,22 @@ class PackedMatrix:
             with code.loop(self._depth) as k:
 
                 def copy(column: Index, lanes: int) -> None:
-                    value = (source + k * row_stride + (first + column) * column_stride).load(lanes, column_stride)
+                    start = source + k * row_stride + (first + column) * column_stride
                     target = self._panels + first * self._depth + k * tir.round_up(count, code.lanes) + column
-                    target.store(tir.widen(value, code.lanes))
+
+                    def whole() -> None:
+                        target.store(tir.widen(start.load(lanes, column_stride), code.lanes))
+
+                    def part(columns: Index) -> None:
+                        target.store(tir.splat(0, code.lanes))
+                        with code.loop(columns) as lane:
+                            (target + lane).store(start.read(lane * column_stride))
+
+                    self._clipped(first + column, whole, part)
 
                 code.vectors(count, copy)
 
-        with code.outlined():
-            code.chunks(self._columns, self._width, panel)
+        self._each_panel(panel)
 
     def multiply(
         self,
@@ -101,18 +124,32 @@ class PackedMatrix:
                 rows = [left + (first_row + row) * row_stride for row in range(height)]
                 panels = self._panels + first_column * self._depth
                 tile.accumulate(rows, panels, self._depth, locate=lambda k: k * column_stride)
-                for row in range(height):
-                    for column, value in tile.row(row):
-                        finish(first_row + row, first_column + column, value)
+
+                def whole() -> None:
+                    for row in range(height):
+                        for column, value in tile.row(row):
+                            finish(first_row + row, first_column + column, value)
+
+                def part(last_columns: Index) -> None:
+                    sums = code.local(height * count)
+                    tile.store(sums, count)
+                    with code.loop(height) as row:
+                        code.vectors(
+                            count - code.lanes + last_columns,
+                            lambda at, lanes: finish(
+                                first_row + row, first_column + at, sums.read(row * count + at, lanes)
+                            ),
+                        )
+
+                self._clipped(first_column + count - code.lanes, whole, part)
 
             tiles.each(code, block.first_tile, block.stop_tile, multiply_tile)
 
-        with code.outlined():
-            code.chunks(self._columns, self._width, panel)
+        self._each_panel(panel)
 
 
 def row_blocking(task: Matmul, knobs: Knobs) -> Blocking:
-    return Blocking(RowTiles(task.rows, knobs["rows"]), knobs["block"], 1)
+    return Blocking(row_tiles(task.rows, knobs["rows"]), knobs["block"], 1)
 
 
 def product_cycles(tiles: RowTiles, vectors: int, depth: int, columns: int, hardware: Hardware) -> float:

@@ -79,7 +79,7 @@ def _softmax(code: Code, task: Normalize, source: Pointer, powers: Pointer) -> t
 
 
 def _norm(code: Code, task: Normalize, source: Pointer) -> tuple[Reader, Expr]:
-    share = tir.splat(1 / task.size, 1)
+    share = tir.splat(1 / task.size, 1) if tir.known(task.size) else tir.splat(1, 1) / tir.as_float(task.size)
     mean = code.let(rowwise.total(code, task.size, source.read) * share) if task.mode == "layer_norm" else None
 
     def centred(offset: Index, lanes: int) -> Expr:

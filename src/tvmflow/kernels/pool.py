@@ -89,7 +89,7 @@ class _Kernel(SlidingKernel):
             return total
         top, bottom = taps_inside(self.y, y, *self._task.counted(0))
         left, right = taps_inside(self.x, x, *self._task.counted(1))
-        count = tir.api().Cast("float32", tir.index((bottom - top) * (right - left)))
+        count = tir.as_float((bottom - top) * (right - left))
         return total * tir.splat(tir.splat(1, 1) / count, tir.lanes(total))
 
 

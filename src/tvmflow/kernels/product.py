@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import tir
@@ -83,6 +84,28 @@ class RowTiles:
         return self.tall_count * cycles(self.tall) + (self.count - self.tall_count) * cycles(self.tall - 1)
 
 
+class OpenRowTiles(RowTiles):
+    """For a total known only at run time: tiles of `limit` rows, and the rest in pieces."""
+
+    @property
+    def tall(self) -> int:
+        return self.limit
+
+    def start(self, tile: Index) -> Index:
+        return tir.least(tile * self.limit, self.total)
+
+    def each(self, code: Code, first: Index, stop: Index, body: Callable[[Index, Index, int], None]) -> None:
+        whole = code.let(tir.div(self.total, self.limit))
+        with code.loop(tir.least(stop, whole), first) as tile:
+            body(tile, code.let(tile * self.limit), self.limit)
+        with code.when(stop > whole):
+            code.pieces(whole * self.limit, tir.mod(self.total, self.limit), self.limit, partial(body, whole))
+
+
+def row_tiles(total: int, limit: int) -> RowTiles:
+    return RowTiles(total, limit) if tir.known(total) else OpenRowTiles(total, limit)
+
+
 @dataclass(frozen=True)
 class Stream:
     """Memory that is needed soon: a product prefetches `size` values from `start` over `depth` steps."""
@@ -129,15 +152,19 @@ class Tile:
             position = code.let(locate(k))
             self._step([row + position for row in rows], panel + k * self.width)
 
-        turns = depth // _UNROLL
-        if turns:
+        turns = tir.div(depth, _UNROLL)
+        if not tir.equals(turns, 0):
             with code.loop(turns) as turn:
                 for stream in streams:
                     stream.prefetch(done, turn)
                 for k in range(_UNROLL):
                     step(turn * _UNROLL + k)
-        for k in range(turns * _UNROLL, depth):
-            step(k)
+        if tir.known(depth):
+            for k in range(turns * _UNROLL, depth):
+                step(k)
+        else:
+            with code.loop(depth, turns * _UNROLL) as k:
+                step(k)
 
     def _step(self, rows: Sequence[Pointer], panel: Pointer) -> None:
         code, lanes = self._code, self._code.lanes

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -62,31 +63,36 @@ class Reducing(Family[Reduce]):
         strips = tir.ceil_div(task.inner, width)
         with code.share(task.outer * strips) as (first_item, stop_item), code.loop(stop_item, first_item) as item:
             row, strip = tir.unravel(item, (task.outer, strips))
-            source = code.pin(arguments.inputs[0] + row * (task.extent * task.inner) + strip * width)
 
-            def reduce_columns(columns: int) -> None:
+            def reduce_columns(start: tir.Index, columns: int) -> None:
+                source = code.pin(arguments.inputs[0] + row * (task.extent * task.inner) + start)
                 parts = [(at, min(code.lanes, columns - at)) for at in range(0, columns, code.lanes)]
                 totals = [code.variable(tir.splat(neutral, lanes)) for _, lanes in parts]
 
                 def down_columns(first: tir.Index, count: int) -> None:
                     partials = [code.variable(tir.splat(neutral, lanes)) for _, lanes in parts]
                     with code.loop(count) as step:
-                        for (at, lanes), partial in zip(parts, partials, strict=True):
-                            partial.set(combine(partial.get(), source.read((first + step) * task.inner + at, lanes)))
-                    for total, partial in zip(totals, partials, strict=True):
-                        total.set(combine(total.get(), partial.get()))
+                        for (at, lanes), part in zip(parts, partials, strict=True):
+                            part.set(combine(part.get(), source.read((first + step) * task.inner + at, lanes)))
+                    for total, part in zip(totals, partials, strict=True):
+                        total.set(combine(total.get(), part.get()))
 
                 def along_row(first: tir.Index, count: int) -> None:
                     totals[0].set(
                         combine(totals[0].get(), rowwise.fold(code, count, (source + first).read, combine, neutral))
                     )
 
-                if task.inner == 1:
-                    code.chunks(task.extent, _RUN * code.lanes, along_row)
+                run, reduce_run = (_RUN * code.lanes, along_row) if task.inner == 1 else (_RUN, down_columns)
+                if tir.known(task.extent):
+                    code.chunks(task.extent, run, reduce_run)
                 else:
-                    code.chunks(task.extent, _RUN, down_columns)
+                    with code.loop(tir.ceil_div(task.extent, run)) as number:
+                        code.chunk(number, task.extent, run, partial(reduce_run, number * run))
                 for (at, lanes), total in zip(parts, totals, strict=True):
-                    value = total.get() / tir.splat(task.extent, lanes) if task.mode == "mean" else total.get()
-                    arguments.finish(row, strip * width + at, value)
+                    count = tir.splat(tir.as_float(task.extent), lanes)
+                    arguments.finish(row, start + at, total.get() / count if task.mode == "mean" else total.get())
 
-            code.chunk(strip, task.inner, width, reduce_columns)
+            def reduce_strip(columns: int) -> None:
+                code.chunks(columns, width, lambda at, count: reduce_columns(strip * width + at, count))
+
+            code.chunk(strip, task.inner, width, reduce_strip)

@@ -14,8 +14,9 @@ _CHAINS = 4  # independent accumulators, which hide the latency of the addition
 
 def fold(code: Code, size: int, read: Reader, combine: Callable[[Expr, Expr], Expr], neutral: float) -> Expr:
     """Combine `read(offset, lanes)` over a row into a scalar."""
-    whole, rest = divmod(size, code.lanes)
-    chains = [code.variable(tir.splat(neutral, code.lanes)) for _ in range(min(whole, _CHAINS))]
+    whole, rest = tir.div(size, code.lanes), tir.mod(size, code.lanes)
+    count = min(whole, _CHAINS) if tir.known(size) else _CHAINS
+    chains = [code.variable(tir.splat(neutral, code.lanes)) for _ in range(count)]
 
     def step(first: Index, count: int) -> None:
         for number, chain in enumerate(chains[:count]):
@@ -25,7 +26,16 @@ def fold(code: Code, size: int, read: Reader, combine: Callable[[Expr, Expr], Ex
     vectors = [chain.get() for chain in chains]
     while len(vectors) > 1:
         vectors = [*vectors[2:], combine(vectors[0], vectors[1])]
-    vectors += [read(whole * code.lanes, rest)] if rest else []
+    if tir.known(size):
+        vectors += [read(whole * code.lanes, rest)] if rest else []
+    else:
+        tail = code.variable(tir.splat(neutral, 1))
+
+        def piece(offset: Index, lanes: int) -> None:
+            tail.set(combine(tail.get(), vector_math.across(code, read(offset, lanes), combine)))
+
+        code.pieces(whole * code.lanes, rest, code.lanes, piece)
+        vectors.append(tail.get())
     first, *others = (vector_math.across(code, vector, combine) for vector in vectors)
     return code.let(combine(first, *others) if others else first)
 

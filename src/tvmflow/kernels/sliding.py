@@ -55,15 +55,15 @@ class SlidingKernel(ABC):
     def emit(self) -> None:
         code, x, pixels = self.code, self.x, self.pixels
         tiles = tir.ceil_div(x.grid, pixels)
-        inner_first = min(tir.ceil_div(x.pad, pixels * x.stride), tiles)
-        inner_stop = max(inner_first, min((x.size + x.pad - x.span) // x.stride + 1, x.grid) // pixels)
+        inner_first = tir.least(tir.ceil_div(x.pad, pixels * x.stride), tiles)
+        inner_stop = tir.most(inner_first, tir.least((x.size + x.pad - x.span) // x.stride + 1, x.grid) // pixels)
         with (
             code.share(self.batch * self.y.grid * tiles) as (first_item, stop_item),
             code.runs(first_item, stop_item, tiles) as (row, first, stop),
         ):
 
             def border(low: int, high: int) -> None:
-                if high - low > _MAX_SPECIALISED // 2:
+                if not tir.known(low, high) or high - low > _MAX_SPECIALISED // 2:
                     with code.loop(tir.least(stop, high), tir.most(first, low)) as tile:
                         self._tile(row, tile * pixels, inside=False)
                     return
@@ -72,7 +72,7 @@ class SlidingKernel(ABC):
                         self._tile(row, number * pixels, inside=False)
 
             border(0, inner_first)
-            if inner_stop > inner_first:
+            if not tir.surely_at_most(inner_stop, inner_first):
                 with code.loop(tir.least(stop, inner_stop), tir.most(first, inner_first)) as tile:
                     self._tile(row, tile * pixels, inside=True)
             border(inner_stop, tiles)

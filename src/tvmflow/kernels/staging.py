@@ -1,5 +1,7 @@
 """Where a block of windows reads its input: in place, or from a padded copy with the prologue applied."""
 
+from functools import cached_property
+
 from tvmflow.kernels import formula, tir
 from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.geometry import Geometry
@@ -15,13 +17,13 @@ class Staging:
         self.height, self.width = (shape.y.reach, shape.x.reach) if self.copies else task.size
         self.window_pixels = (shape.y.span - 1) * self.width + shape.x.span
 
-    @property
+    @cached_property
     def is_linear(self) -> bool:
         """Whether consecutive grid points are always the same number of pixels apart."""
         shape = self._shape
-        rows_join = shape.y.grid == 1 or shape.y.stride * self.width == shape.x.grid * shape.x.stride
-        images_join = shape.task.batch == 1 or self.height * self.width == shape.y.grid * shape.x.grid * shape.x.stride
-        return rows_join and images_join
+        rows_join = shape.y.grid == 1 or tir.surely_equal(shape.y.stride * self.width, shape.x.grid * shape.x.stride)
+        pixels = shape.y.grid * shape.x.grid * shape.x.stride
+        return bool(rows_join and (shape.task.batch == 1 or tir.surely_equal(self.height * self.width, pixels)))
 
     def pixel(self, point: Index) -> Index:
         """The first pixel of a grid point's window."""
@@ -31,8 +33,8 @@ class Staging:
         image, y, x = tir.unravel(point, (shape.task.batch, shape.y.grid, shape.x.grid))
         return (image * self.height + y * shape.y.stride) * self.width + x * shape.x.stride
 
-    def pixels(self, first_point: int, stop_point: int) -> int:
-        return int(self.pixel(stop_point - 1) - self.pixel(first_point)) + self.window_pixels
+    def pixels(self, first_point: Index, stop_point: Index) -> Index:
+        return self.pixel(stop_point - 1) - self.pixel(first_point) + self.window_pixels
 
     def fill(self, code: Code, source: Pointer, copy: Pointer, first_point: Index, stop_point: Index) -> Pointer:
         """Copy what these grid points read. Returns where pixel 0 would be."""

@@ -55,6 +55,7 @@ class _Strassen(Transform):
     def __init__(self, task: Conv, levels: int) -> None:
         self.task, self.levels, self.side = task, levels, 1 << levels
         self.rows = geometry(task).points
+        self.is_ragged = not tir.equals(tir.mod(self.rows, self.side), 0)
         self.patches, self.positions, self.sections = tir.ceil_div(self.rows, self.side), 7**levels, 1
         self.channels = self.depth = task.channels // self.side
         self.columns = task.filters // self.side
@@ -76,7 +77,7 @@ class _Strassen(Transform):
     def forward(self, code: Code, source: Pointer, patch: Index, target: Pointer, step: int) -> None:
         # Rows past the end repeat the last one; their results are dropped.
         rows = [patch * self.side + i for i in range(self.side)]
-        rows = [tir.least(row, self.rows - 1) for row in rows] if self.rows % self.side else rows
+        rows = [tir.least(row, self.rows - 1) for row in rows] if self.is_ragged else rows
         starts = [code.pin(source + self._pixel(row) * self.task.channels) for row in rows]
 
         def vector(channel: Index, lanes: int) -> None:
@@ -99,7 +100,7 @@ class _Strassen(Transform):
                 _cells(self.levels), _mix(_RESULT, values, self.levels, code.let), strict=True
             ):
                 (results + (row * self.side + part) * code.lanes).store(value)
-            rows = tir.least(self.rows - first_row, self.side) if self.rows % self.side else self.side
+            rows = tir.least(self.rows - first_row, self.side) if self.is_ragged else self.side
             with code.loop(rows) as row:
                 for part in range(self.side):
                     value = (results + (row * self.side + part) * code.lanes).load(lanes)

@@ -39,7 +39,9 @@ class Access(NamedTuple):
 
     def at(self, coordinates: Sequence[Any]) -> Any:
         """The position of an element, from its leading coordinates."""
-        return sum((c * stride for c, stride in zip(coordinates, self.strides, strict=False) if stride), self.offset)
+        return sum(
+            (c * stride for c, stride in zip(coordinates, self.strides, strict=False) if stride != 0), self.offset
+        )
 
 
 class Task(BaseModel, ABC):

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 Expr = Any
 Index = Any  # an int, or an expression of type INDEX
+# An extent. In the kernel of an open task it may be an expression too, which Python's `if`, `min` and `range` refuse.
+Size = int
 INDEX = "int64"
 
 
@@ -32,7 +34,7 @@ def vector_type(element: str, width: int) -> str:
     return element if width == 1 else f"{element}x{width}"
 
 
-def buffer(size: int, element: str, name: str) -> Any:
+def buffer(size: Index, element: str, name: str) -> Any:
     return api().decl_buffer((index(size),), element, name, data_alignment=64, layout=None)
 
 
@@ -42,7 +44,7 @@ def sequence(statements: Sequence[Any]) -> Any:
     )
 
 
-def ramp(start: Index, stride: int, width: int) -> Expr:
+def ramp(start: Index, stride: Index, width: int) -> Expr:
     return index(start) if width == 1 else api().Ramp(index(start), index(stride), width)
 
 
@@ -72,22 +74,47 @@ def fma(a: Expr, b: Expr | float, c: Expr | float) -> Expr:
     return api().call_llvm_pure_intrin(dtype(a), "llvm.fmuladd", a, splat(b, width), splat(c, width))
 
 
-def div(a: Index, b: int) -> Index:
+def known(*values: Index) -> bool:
+    """Whether all are plain integers, and not computed while the kernel runs."""
+    return all(isinstance(value, int) for value in values)
+
+
+def equals(value: Index, number: int) -> bool:
+    return isinstance(value, int) and value == number
+
+
+def surely_at_most(a: Index, b: Index) -> bool:
+    if known(a, b):
+        return bool(a <= b)
+    import tvm
+
+    return bool(tvm.sym.Analyzer().can_prove(index(a) <= index(b)))
+
+
+def surely_equal(a: Index, b: Index) -> bool:
+    return surely_at_most(a, b) and surely_at_most(b, a)
+
+
+def div(a: Index, b: Index) -> Index:
     """Quotient of a non-negative index."""
-    return a // b if isinstance(a, int) else a if b == 1 else api().Div(a, index(b))
+    return a // b if known(a, b) else a if equals(b, 1) else api().Div(index(a), index(b))
 
 
-def mod(a: Index, b: int) -> Index:
-    return a % b if isinstance(a, int) else 0 if b == 1 else api().Mod(a, index(b))
+def mod(a: Index, b: Index) -> Index:
+    return a % b if known(a, b) else 0 if equals(b, 1) else api().Mod(index(a), index(b))
 
 
-def unravel(position: Index, extents: Sequence[int]) -> list[Index]:
+def as_float(value: Index) -> Expr:
+    return splat(value, 1) if known(value) else api().Cast("float32", value)
+
+
+def unravel(position: Index, extents: Sequence[Index]) -> list[Index]:
     """Row-major coordinates of a position."""
     coordinates = []
     for extent in reversed(extents[1:]):
         coordinates.append(mod(position, extent))
         position = div(position, extent)
-    return [position if extents[0] > 1 else 0, *reversed(coordinates)]
+    return [0 if equals(extents[0], 1) else position, *reversed(coordinates)]
 
 
 def least(a: Index, b: Index) -> Index:
@@ -111,13 +138,13 @@ def every(*conditions: Expr) -> Expr:
     return api().all(*unknown) if unknown else True
 
 
-def within(position: Index, extent: int) -> Expr:
+def within(position: Index, extent: Index) -> Expr:
     return every(position >= 0, position < extent)
 
 
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
+def ceil_div(a: Size, b: Size) -> Size:
+    return cast(Size, div(a + b - 1, b))
 
 
-def round_up(a: int, b: int) -> int:
+def round_up(a: Size, b: Size) -> Size:
     return ceil_div(a, b) * b

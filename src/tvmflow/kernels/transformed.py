@@ -16,7 +16,7 @@ from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.epilogue import LINE, Arguments
 from tvmflow.kernels.family import Family, Knobs, Space
-from tvmflow.kernels.product import RowTiles, Stream, Tile, is_worthwhile, tile_space
+from tvmflow.kernels.product import Stream, Tile, is_worthwhile, row_tiles, tile_space
 from tvmflow.kernels.task import Array, TensorType
 from tvmflow.kernels.tir import Index
 
@@ -105,7 +105,7 @@ class TransformedFamily(Family[Conv]):
 
     def _blocking(self, transform: Transform, knobs: Knobs, lanes: int) -> Blocking:
         strips = transform.sections * tir.ceil_div(transform.columns, self._strip_width(knobs, lanes))
-        return Blocking(RowTiles(transform.patches, knobs["rows"]), knobs["block"], strips)
+        return Blocking(row_tiles(transform.patches, knobs["rows"]), knobs["block"], strips)
 
     def estimate(self, task: Conv, knobs: Knobs, hardware: Hardware) -> float:
         transform, lanes = self.transform(task, knobs["tile"]), hardware.lanes
@@ -149,7 +149,7 @@ class _Kernel:
     def __init__(self, code: Code, task: Conv, transform: Transform, blocking: Blocking, knobs: Knobs) -> None:
         self.code, self.task, self.transform, self.blocking = code, task, transform, blocking
         self.panels, self.panel_width = knobs["panels"], knobs["vectors"] * code.lanes
-        self.width = self.panels * self.panel_width
+        self.width, self.passes = self.panels * self.panel_width, code.usual(blocking.passes)
         self.strip_size = transform.positions * transform.depth * self.width
         self.arguments = Arguments(code, task, [TensorType((blocking.strips * self.strip_size,))])
         self.input_pitch = tir.round_up(transform.channels, code.lanes) + LINE * (transform.channels % 256 == 0)
@@ -182,8 +182,8 @@ class _Kernel:
                 row = first - block.first_row
                 start = code.pin(inputs + position * self.input_step + row * self.input_pitch)
                 turn = number - block.first_tile
-                streams = [Stream.after(panel, depth, self.panel_width, self.blocking.passes, turn)]
-                product = ((strip * self.transform.positions + position) * self.panels + index) * self.blocking.passes
+                streams = [Stream.after(panel, depth, self.panel_width, self.passes, turn)]
+                product = ((strip * self.transform.positions + position) * self.panels + index) * self.passes
                 streams += self._next_block(block, product + turn)
                 tile = Tile(code, rows, self.panel_width)
                 tile.accumulate([start + i * self.input_pitch for i in range(rows)], panel, depth, streams)
@@ -197,13 +197,14 @@ class _Kernel:
         transform, blocking, l2_values = self.transform, self.blocking, self.code.hardware.l2_bytes // 4
         sizes = [self.task.own_inputs[0].size, self.task.output_type.size]
         sizes += [kind.size for kind in self.task.input_types[1:]]
-        if max(sizes) < l2_values // 2 or sum(sizes) / blocking.count > l2_values:
+        usual, blocks = [self.code.usual(size) for size in sizes], self.code.usual(blocking.count)
+        if max(usual) < l2_values // 2 or sum(usual) / blocks > l2_values:
             return []
-        products = blocking.strips * transform.positions * self.panels * blocking.passes
+        products = blocking.strips * transform.positions * self.panels * self.passes
         tensors = [self.arguments.inputs[0], *(tensor for tensor, _ in self.arguments.row_tensors)]
         streams = []
         for tensor, size in zip(tensors, sizes, strict=True):
-            share = tir.ceil_div(size, blocking.count * products)
+            share = tir.ceil_div(self.code.usual(size), blocks * products)
             start = tir.div((block.stop_row + transform.lead) * size, transform.patches) + product * share
             streams.append(Stream(self.code.pin(tensor + start), share, transform.depth))
         return streams

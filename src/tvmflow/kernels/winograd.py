@@ -29,8 +29,8 @@ class _Side:
         self.axis = axis
         self.rule = toom_cook.rule(tile if axis.taps > 1 else 1, axis.taps, axis.stride)
         self.step = axis.dilation if axis.taps > 1 else 1
-        whole, rest = divmod(axis.grid, self.rule.outputs * self.step)
-        self.patches = whole * self.step + min(rest, self.step)
+        period = self.rule.outputs * self.step
+        self.patches = tir.div(axis.grid, period) * self.step + tir.least(tir.mod(axis.grid, period), self.step)
 
     def first_point(self, patch: Index) -> Index:
         return tir.div(patch, self.step) * (self.step * self.rule.outputs) + tir.mod(patch, self.step)

@@ -1,0 +1,34 @@
+"""One kernel, built at usual sizes, is right at any others."""
+
+import os
+import random
+
+import numpy as np
+import pytest
+
+from tests.kernels.random_tasks import KINDS, resized
+from tests.kernels.running import run_open_kernel
+from tests.kernels.test_families import machine
+from tvmflow import kernels
+from tvmflow.kernels.open_task import OpenTask, leaves
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KERNEL_TEST_SEEDS", "1"))))
+@pytest.mark.parametrize("kind", KINDS)
+def test_open_kernel_matches_the_reference_at_other_sizes(kind, seed):
+    (variant, draw), rng = KINDS[kind], random.Random(f"open{kind}{seed}")
+    target = machine(seed + list(KINDS).index(kind))
+    usual = next(task for task in (draw(rng) for _ in range(100)) if variant in kernels.spaces(task, target))
+    config = rng.choice([c for c in kernels.candidates(usual, target) if c.variant == variant])
+    tasks = [usual, *(resized(rng, usual, longest) for longest in (1, 2, 5, 9, 20, 40))]
+    values = [dict(leaves(task)) for task in tasks]
+    places = [place for place in values[0] if len({value[place] for value in values}) > 1]
+    assert places
+
+    samples = [task.sample(np.random.default_rng(0)) for task in tasks]
+    calls = [([value[place] for place in places], *sample) for value, sample in zip(values, samples, strict=True)]
+    outputs = run_open_kernel(OpenTask(usual, tuple((place,) for place in places)), config, target, calls)
+    for task, sample, output in zip(tasks, samples, outputs, strict=True):
+        expected = task.reference(*sample)
+        allowed = (4e-6 + kernels.inexactness(usual, config)) * max(1, np.abs(expected).max())
+        assert np.abs(output - expected).max() <= allowed, f"{task!r} {config}"
