@@ -3,13 +3,14 @@
 import hashlib
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from tvmflow.errors import InputError
 from tvmflow.settings import Settings
-from tvmflow.store.base import NotFoundError, Store, StoreError
+from tvmflow.store.base import NotFoundError, Store, StoreError, UnavailableError
 from tvmflow.store.files import sha256_of
 from tvmflow.store.local import LocalStore
 
@@ -18,11 +19,13 @@ __all__ = [
     "NotFoundError",
     "Store",
     "StoreError",
+    "UnavailableError",
     "download",
     "fetch_folder",
     "folder_digest",
     "open_store",
     "put_folder",
+    "put_once",
     "read",
 ]
 
@@ -32,6 +35,8 @@ MANIFEST = "manifest.json"
 def open_store(uri: str | None = None) -> Store:
     """The store at a path, a file:// URI or an s3:// URI; by default the one of the settings."""
     uri = uri or Settings().store_uri
+    scheme, separator, rest = uri.partition("://")
+    uri = scheme.lower() + separator + rest if separator else uri
     if uri.startswith("s3://"):
         from tvmflow.store.s3 import S3Store
 
@@ -69,6 +74,16 @@ def put_folder(store: Store, prefix: str, folder: Path) -> str:
     return store.uri_of(prefix)
 
 
+def put_once(store: Store, parent: str, folder: Path) -> str:
+    """Store a folder under its digest. If it is there, only its manifest is written again: prune goes by its age."""
+    prefix = f"{parent}/{folder_digest(folder)}"
+    if store.exists(f"{prefix}/{MANIFEST}"):
+        store.put_file(f"{prefix}/{MANIFEST}", folder / MANIFEST)
+        if [key.removeprefix(f"{prefix}/") for key in store.list(f"{prefix}/")] == _files(folder):
+            return store.uri_of(prefix)
+    return put_folder(store, prefix, folder)
+
+
 def fetch_folder(uri: str) -> Path:
     """A stored folder on this machine, to be read only: the folder itself if it is local, else a copy in the home."""
     store = open_store(uri)
@@ -89,11 +104,13 @@ def fetch_folder(uri: str) -> Path:
             for name in names:
                 store.get_file(name, partial / name)
             partial.rename(copy)
-        except OSError:
+        except OSError as error:
             if not copy.is_dir():  # else another process has just made the same copy
-                raise
+                raise StoreError(f"cannot write {copy}: {error.strerror}") from error
         finally:
             shutil.rmtree(partial, ignore_errors=True)
+    with suppress(OSError):
+        copy.touch()  # prune goes by the last use
     return copy
 
 
@@ -101,7 +118,7 @@ def _locate(uri: str) -> tuple[Store, str]:
     store = open_store(uri)
     if isinstance(store, LocalStore):
         return LocalStore(store.root.parent), store.root.name
-    bucket, _, key = uri.removeprefix("s3://").partition("/")
+    bucket, _, key = uri.partition("://")[2].partition("/")
     if not key:
         raise InputError(f"{uri} names no object; write s3://bucket/key")
     return open_store(f"s3://{bucket}"), key

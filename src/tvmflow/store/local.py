@@ -3,11 +3,13 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tvmflow.store.base import NotFoundError, Store, StoreError, checked_key
+from tvmflow.store.base import Entry, NotFoundError, Store, StoreError, checked_key
 from tvmflow.store.files import PARTIAL_SUFFIX, replacing
+
+LEAST_FREE_BYTES = 100 << 20
 
 
 class LocalStore(Store):
@@ -24,45 +26,57 @@ class LocalStore(Store):
             partial.write_bytes(data)
 
     def get(self, key: str) -> bytes:
-        path = self._existing(key)
+        path = self._path(key)
         with _explained("read", path):
-            return path.read_bytes()
+            with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                return path.read_bytes()
+            raise NotFoundError(f"{path} does not exist")
 
     def put_file(self, key: str, path: Path) -> None:
         _copy(path, self._path(key))
 
     def get_file(self, key: str, path: Path) -> None:
-        _copy(self._existing(key), path)
+        if not self.exists(key):
+            raise NotFoundError(f"{self._path(key)} does not exist")
+        _copy(self._path(key), path)
 
     def exists(self, key: str) -> bool:
-        return self._path(key).is_file()
+        path = self._path(key)
+        with _explained("read", path):
+            return path.is_file()
 
-    def list(self, prefix: str = "") -> Iterator[str]:
+    def entries(self, prefix: str = "") -> Iterator[Entry]:
         folder, _, start = prefix.rpartition("/")
-        return iter(sorted(self._keys(folder, start)))
+        return iter(sorted(self._entries(folder, start)))
 
     def delete(self, key: str) -> None:
         path = self._path(key)
         with _explained("delete", path):
             path.unlink(missing_ok=True)
 
-    def _keys(self, folder: str, start: str = "") -> Iterator[str]:
+    def check(self) -> None:
+        super().check()
+        if (free := shutil.disk_usage(self.root).free) < LEAST_FREE_BYTES:
+            raise StoreError(
+                f"the disk of {self.root} is nearly full ({free >> 20} MB free): "
+                "make room, for example with `tvmflow prune`, or set TVMFLOW_STORE"
+            )
+
+    def _entries(self, folder: str, start: str = "") -> Iterator[Entry]:
         path = self._path(folder) if folder else self.root
-        if not path.is_dir():
-            return
-        with _explained("list", path), os.scandir(path) as entries:
-            for entry in entries:
-                if entry.name.startswith(start) and not entry.name.endswith(PARTIAL_SUFFIX):
-                    key = f"{folder}/{entry.name}" if folder else entry.name
-                    yield from self._keys(key) if entry.is_dir() else [key]
+        # Another process may delete what is being listed.
+        with _explained("list", path), suppress(FileNotFoundError, NotADirectoryError), os.scandir(path) as found:
+            for item in found:
+                if item.name.startswith(start) and not item.name.endswith(PARTIAL_SUFFIX):
+                    key = f"{folder}/{item.name}" if folder else item.name
+                    if item.is_dir():
+                        yield from self._entries(key)
+                        continue
+                    with suppress(FileNotFoundError):
+                        yield Entry(key, item.stat().st_size, item.stat().st_mtime)
 
     def _path(self, key: str) -> Path:
         return self.root / checked_key(key)
-
-    def _existing(self, key: str) -> Path:
-        if not self.exists(key):
-            raise NotFoundError(f"{self._path(key)} does not exist")
-        return self._path(key)
 
 
 def _copy(source: Path, destination: Path) -> None:

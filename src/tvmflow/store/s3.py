@@ -1,29 +1,40 @@
 """A store under a prefix of an S3 bucket."""
 
+import copy
 import hashlib
+import itertools
 import os
+import random
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import boto3
-from boto3.exceptions import Boto3Error
+from boto3.exceptions import Boto3Error, S3UploadFailedError
 from boto3.s3.transfer import TransferConfig
+from botocore import exceptions
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
 
-from tvmflow.errors import InputError
-from tvmflow.store.base import NotFoundError, Store, StoreError, checked_key
+from tvmflow.credentials import scrub
+from tvmflow.errors import InputError, TvmflowError
+from tvmflow.store.base import Entry, NotFoundError, Store, StoreError, UnavailableError, checked_key
 from tvmflow.store.files import replacing, sha256_of
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
+R = TypeVar("R")
+# botocore's own retries end within a second, and never cover a body that breaks off. A restart takes longer.
+PATIENCE_SECONDS = 30.0
+CONNECT_SECONDS, READ_SECONDS = 5.0, 20.0
 # Some S3 servers accept a wrong checksum, so each object carries its own digest, which every read checks.
 _DIGEST = "tvmflow-sha256"
+_BROKEN_CONNECTION = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
+_WRONG_KEYS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
+_KEYS_ADVICE = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 
 
 class S3Store(Store):
@@ -31,59 +42,79 @@ class S3Store(Store):
         self.bucket, _, prefix = uri.removeprefix("s3://").partition("/")
         if not self.bucket:
             raise InputError(f"{uri} names no bucket; write s3://bucket/prefix")
+        if "@" in self.bucket or ":" in self.bucket:
+            raise InputError("write s3://bucket/prefix; a server goes in AWS_ENDPOINT_URL and keys in AWS_* variables")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
+        self._patience = PATIENCE_SECONDS
         self.uri = f"s3://{self.bucket}/{self._prefix}".rstrip("/")
 
     def uri_of(self, key: str) -> str:
         return f"s3://{self.bucket}/{self._key(key)}"
 
     def put(self, key: str, data: bytes) -> None:
-        with self._client("write", key) as client:
-            metadata = {_DIGEST: hashlib.sha256(data).hexdigest()}
-            client.put_object(Bucket=self.bucket, Key=self._key(key), Body=data, Metadata=metadata)
+        digest = {_DIGEST: hashlib.sha256(data).hexdigest()}
+        self._call(
+            "write", key, lambda s3: s3.put_object(Bucket=self.bucket, Key=self._key(key), Body=data, Metadata=digest)
+        )
 
     def get(self, key: str) -> bytes:
-        with self._client("read", key) as client:
-            response = client.get_object(Bucket=self.bucket, Key=self._key(key))
+        def read(s3: "S3Client") -> bytes:
+            response = s3.get_object(Bucket=self.bucket, Key=self._key(key))
             data = response["Body"].read()
-        self._check_digest(key, response["Metadata"], hashlib.sha256(data).hexdigest())
-        return data
+            self._check_digest(key, response["Metadata"], hashlib.sha256(data).hexdigest())
+            return data
+
+        return self._call("read", key, read)
 
     def put_file(self, key: str, path: Path) -> None:
-        with self._client("write", key) as client:
+        def upload(s3: "S3Client") -> None:
             extra = {"Metadata": {_DIGEST: sha256_of(path)}}
-            client.upload_file(str(path), self.bucket, self._key(key), extra, Config=TransferConfig(max_concurrency=4))
+            s3.upload_file(str(path), self.bucket, self._key(key), extra, Config=TransferConfig(max_concurrency=4))
+
+        self._call("write", key, upload)
 
     def get_file(self, key: str, path: Path) -> None:
-        with self._client("read", key) as client, replacing(path) as partial:
-            response = client.get_object(Bucket=self.bucket, Key=self._key(key))
-            with partial.open("wb") as file:
-                shutil.copyfileobj(response["Body"], file, 1 << 20)
-            self._check_digest(key, response["Metadata"], sha256_of(partial))
+        def download(s3: "S3Client") -> None:
+            response = s3.get_object(Bucket=self.bucket, Key=self._key(key))
+            with replacing(path) as partial:
+                with partial.open("wb") as file:
+                    shutil.copyfileobj(response["Body"], file, 1 << 20)
+                self._check_digest(key, response["Metadata"], sha256_of(partial))
+
+        self._call("download", key, download)
 
     def exists(self, key: str) -> bool:
         try:
-            with self._client("read", key) as client:
-                client.head_object(Bucket=self.bucket, Key=self._key(key))
+            self._call("read", key, lambda s3: s3.head_object(Bucket=self.bucket, Key=self._key(key)))
         except NotFoundError:
             return False
         return True
 
-    def list(self, prefix: str = "") -> Iterator[str]:
-        with self._client("list", prefix) as client:
-            pages = client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=self._prefix + prefix)
-            keys = [item["Key"].removeprefix(self._prefix) for page in pages for item in page.get("Contents", [])]
+    def entries(self, prefix: str = "") -> Iterator[Entry]:
+        def list_pages(s3: "S3Client") -> list[Entry]:
+            pages = s3.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=self._prefix + prefix)
+            return [
+                Entry(item["Key"].removeprefix(self._prefix), item["Size"], item["LastModified"].timestamp())
+                for page in pages
+                for item in page.get("Contents", [])
+            ]
+
         # Not every server sorts its listing, and some list folders as objects.
-        return iter(sorted(key for key in keys if key and not key.endswith("/")))
+        return iter(sorted(e for e in self._call("list", prefix, list_pages) if e.key and not e.key.endswith("/")))
 
     def delete(self, key: str) -> None:
-        with self._client("delete", key) as client:
-            client.delete_object(Bucket=self.bucket, Key=self._key(key))
+        self._call("delete", key, lambda s3: s3.delete_object(Bucket=self.bucket, Key=self._key(key)))
+
+    def impatient(self) -> Self:
+        store = copy.copy(self)
+        store._patience = min(self._patience, 2.0)
+        return store
 
     def check(self) -> None:
         # Some servers create a missing bucket on the first write, which would hide a misspelt name.
-        with self._client("list", "") as client:
-            client.list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, MaxKeys=1)
+        self.impatient()._call(
+            "list", "", lambda s3: s3.list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, MaxKeys=1)
+        )
         super().check()
 
     def _key(self, key: str) -> str:
@@ -93,24 +124,45 @@ class S3Store(Store):
         if {name.lower(): value for name, value in metadata.items()}.get(_DIGEST, digest) != digest:
             raise StoreError(f"{self.uri_of(key)} is damaged: its SHA-256 differs from the one written with it")
 
-    @contextmanager
-    def _client(self, action: str, key: str) -> Iterator["S3Client"]:
-        uri = f"{self.uri}/{key}"
-        try:
-            yield _connect(os.getpid(), frozenset(v for v in os.environ.items() if v[0].startswith("AWS_")))
-        except ClientError as error:
-            code, message = (error.response.get("Error", {}).get(field, "") for field in ("Code", "Message"))
-            if code == "NoSuchBucket":
-                raise InputError(f"the S3 bucket {self.bucket} does not exist") from error
-            if code in ("NoSuchKey", "404"):
-                raise NotFoundError(f"{uri} does not exist") from error
-            raise StoreError(f"cannot {action} {uri}: {message} ({code})") from error
-        except (BotoCoreError, Boto3Error, OSError) as error:
-            raise StoreError(f"cannot {action} {uri}: {error}") from error
+    def _call(self, action: str, key: str, request: Callable[["S3Client"], R]) -> R:
+        """Every request here may be repeated: it reads, or it writes or deletes a whole object."""
+        deadline, attempts = time.monotonic() + self._patience, itertools.count()
+        while True:
+            try:
+                return request(_connect(os.getpid(), frozenset(v for v in os.environ.items() if v[0][:4] == "AWS_")))
+            except (exceptions.ClientError, exceptions.BotoCoreError, Boto3Error, OSError, ValueError) as error:
+                failure = self._explain(error, action, f"{self.uri}/{key}")
+            if not isinstance(failure, UnavailableError) or (left := deadline - time.monotonic()) <= 0:
+                raise failure  # without its cause, whose text may hold a URL's password
+            time.sleep(min(left, random.uniform(0.5, 1) * min(0.25 * 2 ** next(attempts), 5)))
+
+    def _explain(self, error: BaseException, action: str, uri: str) -> TvmflowError:
+        if isinstance(error, S3UploadFailedError):  # hides the server's answer
+            error = error.__context__ or error
+        if not isinstance(error, exceptions.ClientError):
+            if isinstance(error, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):
+                return StoreError(f"cannot {action} {uri}: no S3 keys were found; {_KEYS_ADVICE}")
+            # A certificate that does not verify will not mend itself.
+            passing = isinstance(error, _BROKEN_CONNECTION) and "CERTIFICATE_VERIFY_FAILED" not in str(error)
+            return (UnavailableError if passing else StoreError)(f"cannot {action} {uri}: {scrub(str(error))}")
+        code, message = (str(error.response.get("Error", {}).get(field, "")) for field in ("Code", "Message"))
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        if code == "NoSuchBucket":
+            return InputError(f"the S3 bucket {self.bucket} does not exist")
+        if code in ("NoSuchKey", "404"):
+            return NotFoundError(f"{uri} does not exist")
+        text = f"cannot {action} {uri}: {scrub(message)} ({code})"
+        if status in (408, 429, 500, 502, 503, 504) or code in ("RequestTimeout", "SlowDown", "InternalError"):
+            return UnavailableError(text)
+        return StoreError(f"{text}; {_KEYS_ADVICE}" if code in _WRONG_KEYS else text)
 
 
 @cache
 def _connect(process: int, environment: frozenset[tuple[str, str]]) -> "S3Client":
     """One client for each process and AWS settings: a fork must not share its parent's connections."""
-    retries = Config(retries={"mode": "standard", "total_max_attempts": 5}, connect_timeout=10, read_timeout=60)
-    return boto3.Session().client("s3", config=retries)
+    # The default of 10 connections is less than a search's threads and an upload's parts use together.
+    config = Config(connect_timeout=CONNECT_SECONDS, read_timeout=READ_SECONDS, max_pool_connections=32)
+    if "AWS_REQUEST_CHECKSUM_CALCULATION" not in os.environ:
+        # The default adds trailing checksums, which many servers other than Amazon's refuse or store as content.
+        config = config.merge(Config(request_checksum_calculation="when_required"))
+    return boto3.Session().client("s3", config=config)

@@ -1,0 +1,69 @@
+"""Objects that a store would not take, kept in the home until it does.
+
+Only for objects that never change once written, such as record shards: their late arrival overwrites nothing newer.
+"""
+
+import hashlib
+import logging
+import time
+from contextlib import suppress
+
+from tvmflow.settings import Settings
+from tvmflow.store.base import NotFoundError, Store, StoreError, UnavailableError
+from tvmflow.store.local import LocalStore
+
+log = logging.getLogger(__name__)
+# Finding a store down takes a while, which a search should not spend at every write.
+PAUSE_SECONDS = 60.0
+_paused_until: dict[str, float] = {}
+
+
+def of(store: Store) -> LocalStore:
+    return LocalStore(Settings().home / "outbox" / hashlib.sha256(store.uri.encode()).hexdigest()[:16])
+
+
+def is_paused(store: Store) -> bool:
+    return time.monotonic() < _paused_until.get(store.uri, 0)
+
+
+def pause(store: Store, error: UnavailableError) -> None:
+    if store.uri not in _paused_until:
+        log.warning("%s; new records are kept in %s until the store answers", error, of(store).root)
+    _paused_until[store.uri] = time.monotonic() + PAUSE_SECONDS
+
+
+def put(store: Store, key: str, data: bytes) -> None:
+    """Write the object or else keep it. Raises, after keeping it, where waiting will not mend the store."""
+    try:
+        if not is_paused(store):
+            store.put(key, data)
+            return
+    except UnavailableError as error:
+        pause(store, error)
+    except StoreError as error:
+        try:
+            of(store).put(key, data)
+        except StoreError:
+            raise error from None
+        raise StoreError(f"{error}; the records are kept in {of(store).root}, and the next run delivers them") from None
+    of(store).put(key, data)
+
+
+def kept(store: Store, prefix: str = "") -> dict[str, bytes]:
+    box, found = of(store), {}
+    for key in box.list(prefix):
+        with suppress(NotFoundError):  # another process has just delivered it
+            found[key] = box.get(key)
+    return found
+
+
+def deliver(store: Store) -> int:
+    """Move what is kept into the store, and count it. Raises if the store still refuses."""
+    waiting = kept(store)
+    for key, data in waiting.items():
+        store.put(key, data)
+        of(store).delete(key)
+    if waiting:
+        _paused_until.pop(store.uri, None)
+        log.info("delivered %d kept objects to %s", len(waiting), store.uri)
+    return len(waiting)
