@@ -1,86 +1,104 @@
 """The flow: import, extract, tune in rounds, pick the best, compile, verify, benchmark, publish."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
+from typing import NamedTuple
 
-from prefect import flow
-from prefect.futures import as_completed
 from prefect.runtime import flow_run
-from prefect.task_runners import ThreadPoolTaskRunner
 
-from tvmflow import records, steps
-from tvmflow.hardware import Hardware, host
+from tvmflow import credentials, records, steps
+from tvmflow.flows import cluster, preflight
+from tvmflow.flows.running import job_flow, running
+from tvmflow.hardware import Hardware
 from tvmflow.job import Job
 from tvmflow.report import experiment, words
 from tvmflow.report.summary import Summary
-from tvmflow.store import open_store
-from tvmflow.tasks import session
+from tvmflow.store import Store, open_store
+from tvmflow.store.leases import lease
+from tvmflow.tasks import artifacts, events, session
 from tvmflow.tasks.bundles import benchmark, compile_bundle, publish, verify
 from tvmflow.tasks.models import check_untuned, extract, import_model
 from tvmflow.tasks.policy import whole
 from tvmflow.tasks.search import pick_best, tune
 from tvmflow.tracking import Run, Tracker
-from tvmflow.tuning import Assignment, Scheduler, Workload
-from tvmflow.tuning.measure import PARALLEL_BUILDS
+from tvmflow.tuning import Scheduler, Workload
 
 
-@flow(
-    name="optimize",
-    flow_run_name="{job.label}",
-    task_runner=ThreadPoolTaskRunner(PARALLEL_BUILDS + 2),
-    persist_result=False,
-)
+class Prepared(NamedTuple):
+    store: Store
+    tracker: Tracker
+    hardware: Hardware
+    models: list[steps.StoredModel]
+    workloads: list[Workload]
+
+
+@job_flow("optimize")
 def optimize(job: Job) -> list[Summary]:
-    """Turn each of the job's models into a tuned, verified and benchmarked bundle."""
-    with session.current().active() as current, ExitStack() as stack:
-        store, tracker = open_store(), Tracker()
-        hardware, _ = current.call_once(host, job.threads)
-        models = [import_model(spec, job.seed, store.uri) for spec in job.specs]
-        runs = [stack.enter_context(_tracked(tracker, job, model, hardware)) for model in models]
-        workloads = [
-            Workload(m.spec.label, extract(m, hardware, job.controls), m.spec.weight, len(m.buckets)) for m in models
-        ]
-        search = Scheduler(
-            workloads,
-            hardware,
-            job.options,
-            store,
-            given=records.read(job.records),
-            objective=current.objective,
-            rtol=steps.shared_rtol(job.specs),
-        )
-        if job.searches and not current.interrupted:
-            for model in models:
-                check_untuned(model, hardware, job.controls)
-        _search_in_rounds(search)
-        best = pick_best(job, search)
-
-        summaries = []
-        for model, run in zip(models, runs, strict=True):
-            bundle = compile_bundle(model, job.controls, search, whole(best))
-            verification = verify(model.spec, bundle.uri)
-            benchmarks = benchmark(model.spec, bundle.uri)
-            summaries.append(publish(model.spec, whole(bundle), verification, benchmarks, search, run))
+    """Tune, compile, verify and benchmark a model, and promote the build if it beats the champion."""
+    with running() as stack:
+        summaries = improve(job, prepare(job, stack), stack)
+        for summary in summaries:
+            pass  #SHOW
         return summaries
 
 
-def _search_in_rounds(search: Scheduler) -> None:
-    def run_round(assignments: Sequence[Assignment]) -> None:
-        if assignments:
-            search.update(done.result() for done in as_completed(tune.map(assignments)))
+def prepare(job: Job, stack: ExitStack) -> Prepared:
+    current = session.current()
+    with current.display.waiting("checking"):
+        store, tracker = open_store(), Tracker()
+        #RECOVER
+        hardware, rows = preflight.check(job, current)
+        stack.enter_context(lease(store))
+    current.display.settings(f"tvmflow {flow_run.flow_name} {job.label}", rows)
+    models = [import_model(spec, job.seed, store.uri) for spec in job.specs]
+    workloads = [
+        Workload(m.spec.label, extract(m, hardware, job.controls), m.spec.weight, len(m.buckets)) for m in models
+    ]
+    return Prepared(store, tracker, hardware, models, workloads)
 
+
+def improve(job: Job, work: Prepared, stack: ExitStack) -> list[Summary]:
+    current = session.current()
+    workers = stack.enter_context(cluster.workers(work.hardware, work.store))
+    runs = [stack.enter_context(_tracked(job, model, work)) for model in work.models]
+    search = Scheduler(
+        work.workloads,
+        work.hardware,
+        job.options,
+        work.store,
+        given=records.read(job.records),
+        objective=current.objective,
+        rtol=steps.shared_rtol(job.specs),
+    )
+    if job.searches and not current.interrupted:
+        for model in work.models:
+            check_untuned(model, work.hardware, job.controls)
+    _search_in_rounds(search, workers)
+    artifacts.show_tasks(job.label, search)
+    best = pick_best(job, search)
+
+    summaries = []
+    for model, run in zip(work.models, runs, strict=True):
+        bundle = compile_bundle(model, job.controls, search, whole(best))
+        verification = verify(model.spec, bundle.uri)
+        benchmarks = benchmark(model.spec, bundle.uri)
+        summaries.append(publish(model.spec, whole(bundle), verification, benchmarks, search, run))
+        #events.decided(summaries[-1])
+    return summaries
+
+
+def _search_in_rounds(search: Scheduler, workers: cluster.Workers) -> None:
     current = session.current()
     with current.display.step("tune") as step, current.searching(search):
         while assignments := search.next_round():
-            run_round(assignments)
-        run_round(search.final_round())
+            search.update(workers.map(tune, assignments))
+        search.update(workers.map(tune, search.final_round()))
         failed = f" and {search.failed} failed" if search.failed else ""
         step.outcome = f"{words.count(search.measured, 'trial')}{failed}; {search.stop_reason}"
 
 
-def _tracked(tracker: Tracker, job: Job, model: steps.StoredModel, hardware: Hardware) -> AbstractContextManager[Run]:
+def _tracked(job: Job, model: steps.StoredModel, work: Prepared) -> AbstractContextManager[Run]:
     links = {"flow_run_id": str(flow_run.id)}
     if not session.current().temporary_server and flow_run.ui_url:
-        links["flow_run_url"] = words.without_credentials(flow_run.ui_url)
+        links["flow_run_url"] = credentials.scrub(flow_run.ui_url)
     name = f"{model.spec.label}-{links['flow_run_id'][-8:]}"
-    return tracker.run(model.spec.label, name, experiment.params(job, model, hardware), links)
+    return work.tracker.run(model.spec.label, name, experiment.params(job, model, work.hardware), links)

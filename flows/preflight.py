@@ -1,6 +1,7 @@
 """What can be checked before any server starts, and the settings as they then stand resolved."""
 
-from tvmflow import records, steps, tuning
+from tvmflow import credentials, records, steps, targets, tuning
+from tvmflow.flows import cluster
 from tvmflow.hardware import Hardware, host
 from tvmflow.job import Job
 from tvmflow.report import words
@@ -9,33 +10,43 @@ from tvmflow.store import open_store
 from tvmflow.tasks.session import Session
 
 
-def check(job: Job, session: Session) -> dict[str, str]:
-    """Raise for bad input, else give the rows to show. The flow reuses the imports and extractions made here."""
+def check(job: Job, session: Session) -> tuple[Hardware, dict[str, str]]:
+    """Raise for bad input, else give the hardware and the rows to show. The flow reuses what is imported here."""
+    if (key := job.model_dump_json()) not in session.checked:
+        session.checked[key] = _check(job, session)
+    return session.checked[key]
+
+
+def _check(job: Job, session: Session) -> tuple[Hardware, dict[str, str]]:
+    job.check_files()
     store = open_store()
     store.check()
     for _ in records.read(job.records):
         pass
     hardware, _seconds = session.call_once(host, job.threads)
+    targets.check_linker(hardware.architecture, job.cc)
+    workers = cluster.check(hardware)
     models = [session.call_once(steps.import_model, spec, job.seed, store.uri)[0] for spec in job.specs]
     extracted = [session.call_once(steps.extract_tasks, model, hardware, job.controls)[0] for model in models]
     tuning.select_tasks(list(dict.fromkeys(task for tasks in extracted for task in tasks)), job.options)
-    return _rows(job, models, hardware, store.uri)
+    return hardware, _rows(job, models, hardware, store.uri, workers)
 
 
-def _rows(job: Job, models: list[steps.StoredModel], hardware: Hardware, store_uri: str) -> dict[str, str]:
+def _rows(job: Job, models: list[steps.StoredModel], hardware: Hardware, store_uri: str, workers: str) -> dict[str, str]:
     settings, several = Settings(), len(models) > 1
     rows = {
         "model": "\n".join(m.spec.model + (f" (weight {m.spec.weight:g})" if several else "") for m in models),
         "inputs": "\n".join(words.shapes(bucket) for model in models for bucket in model.buckets),
         "outputs": ", ".join(name for spec in job.specs for name in spec.output_name),
         "target": f"{hardware.name} ({hardware.cpu}), {words.count(hardware.threads, 'thread')}",
+        "workers": workers,
         "search": _search(job),
         "records": "\n".join(job.records),
         "store": store_uri,
-        "MLflow": words.without_credentials(settings.tracking_uri),
-        "Prefect": words.without_credentials(settings.prefect_api_url or "a temporary server"),
+        "MLflow": settings.mlflow_ui_url or settings.tracking_uri,
+        "Prefect": settings.prefect_url or "a temporary server",
     }
-    return {label: value for label, value in rows.items() if value}
+    return {label: credentials.scrub(value) for label, value in rows.items() if value}
 
 
 def _search(job: Job) -> str:

@@ -1,80 +1,74 @@
-"""A temporary Prefect server on the home's SQLite database.
+"""Prefect and MLflow servers on loopback and on the home's databases, each in a child that ends with this process.
 
 Prefect's own ephemeral server starts only once a flow is called, outlives a killed parent, takes the terminal's
-Ctrl-C, and loses task states under load. This one loads its code while the caller does other work, starts when
-told to, and ends when its standard input closes.
+Ctrl-C, and loses task states under load.
 """
 
 import os
 import socket
 import subprocess
 import sys
-import threading
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Self
 
-from filelock import FileLock
-
 from tvmflow.errors import TvmflowError
+from tvmflow.flows import serving
 from tvmflow.settings import Settings
 
-_STOP_SECONDS = 15
-_UNUSED_SERVICES = (
-    "CANCELLATION_CLEANUP",
-    "CLEANUP_RECONCILER",
-    "FOREMAN",
-    "LATE_RUNS",
-    "PAUSE_EXPIRATIONS",
-    "REPOSSESSOR",
-    "SCHEDULER",
-    "TRIGGERS",
-    "EVENT_PERSISTER",
-)
-_ENVIRONMENT = {
+_PREFECT = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_SERVER_UI_ENABLED": "false",
-    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
-    # Written one by one, as by default, task states fall behind and are lost when the server exits.
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": "200",
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
-    # Idle services would take processor time from the kernels being timed.
-    "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "false",
-} | {f"PREFECT_SERVER_SERVICES_{name}_ENABLED": "false" for name in _UNUSED_SERVICES}
+} | {
+    # Written one by one, as by default, task states and events fall behind and are lost when the server exits.
+    f"PREFECT_SERVER_SERVICES_{service}_{name}": value
+    for service in ("TASK_RUN_RECORDER", "EVENT_PERSISTER")
+    for name, value in {"BATCH_SIZE": "200", "READ_BATCH_SIZE": "200", "FLUSH_INTERVAL": "1"}.items()
+}
 
 
-class TemporaryServer:
-    """Until `start`, the process only imports: it opens no port and no database."""
+class Server:
+    """Until `start`, the process only imports, while the caller does other work."""
 
-    def __init__(self) -> None:
-        folder = Settings().folder("prefect")
-        self._log = folder / "server.log"
-        with self._log.open("ab") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
-                env=_ENVIRONMENT | dict(os.environ) | {"PREFECT_HOME": str(folder)},
+    def __init__(self, name: str, kind: str, port: int, environment: Mapping[str, str]) -> None:
+        folder = Settings().folder(name.lower())
+        self.name, self._log, self._ready = name, folder / "server.log", False
+        try:
+            listener = socket.create_server(("127.0.0.1", port))
+        except OSError as error:
+            reason = os.strerror(error.errno or 0)
+            raise TvmflowError(f"{name} cannot use port {port}: {reason}; set --{name.lower()}-port") from error
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with listener, self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", serving.__name__, kind, str(listener.fileno())],
+                env=dict(environment) | dict(os.environ) | {"PREFECT_HOME": str(folder)},
                 cwd=folder,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
+                pass_fds=[listener.fileno()],
                 bufsize=0,
-                start_new_session=True,
+                # Out of reach of the terminal's Ctrl-C. A session of its own would escape `nice` too.
+                process_group=0,
             )
-        assert self._process.stdin and self._process.stdout
-        self._commands, self._answers = self._process.stdin, self._process.stdout
-        self._api_url = ""
+        assert self.process.stdin and self.process.stdout
+        self._commands, self._answers = self.process.stdin, self.process.stdout
 
     def start(self) -> None:
-        if self._process.poll() is None:
+        with suppress(BrokenPipeError):  # `wait` reports it
             self._commands.write(b"\n")
 
     def wait(self) -> str:
-        """The API's URL, once the started server answers."""
-        self._api_url = self._api_url or self._answers.readline().decode().strip()
-        if not self._api_url:
-            raise TvmflowError(f"the temporary Prefect server did not start; see {self._log}")
-        return self._api_url
+        """The URL for clients, once the started server answers."""
+        self._ready = self._ready or bool(self._answers.readline())
+        if not self._ready:
+            raise self.failure("did not start")
+        return f"{self.url}/api" if self.name == "Prefect" else self.url
+
+    def failure(self, what: str) -> TvmflowError:
+        return TvmflowError(f"the {self.name} server {what}; see {self._log}")
 
     def __enter__(self) -> Self:
         return self
@@ -83,50 +77,33 @@ class TemporaryServer:
         self._commands.close()
         self._answers.close()
         try:
-            self._process.wait(_STOP_SECONDS if self._api_url else 0)
+            self.process.wait(serving.STOP_SECONDS if self._ready else 0)
         except subprocess.TimeoutExpired:
             pass
         finally:
-            self._process.kill()
-            self._process.wait()
+            self.process.kill()
+            self.process.wait()
 
 
-def _serve() -> None:
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    go, stop = threading.Event(), None
+class TemporaryServer(Server):
+    """Prefect's API alone, for one command: no UI, schedules or automations, which would disturb timings."""
 
-    def watch_parent() -> None:
-        while os.read(0, 1):
-            go.set()
-        if stop:
-            stop()
-            threading.Event().wait(_STOP_SECONDS)
-        os._exit(0)
-
-    threading.Thread(target=watch_parent, daemon=True).start()
-
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    app = create_app(ephemeral=True, final=True)
-    go.wait()
-
-    class Server(uvicorn.Server):
-        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-            nonlocal stop
-            # Two first starts would both create the database's tables.
-            with FileLock("database.lock"):
-                await super().startup(sockets)
-            stop = lambda: setattr(self, "should_exit", True)  # noqa: E731
-            if self.started:
-                os.nice(10)
-                print(f"http://127.0.0.1:{listener.getsockname()[1]}/api", file=answers, flush=True)
-
-    listener = socket.create_server(("127.0.0.1", 0))
-    Server(uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=2)).run([listener])
-    os._exit(0)
+    def __init__(self) -> None:
+        unused = ("SERVICES_TRIGGERS_ENABLED", "REGISTER_BLOCKS_ON_START", "UI_ENABLED")
+        super().__init__("Prefect", "temporary", 0, _PREFECT | {f"PREFECT_SERVER_{name}": "false" for name in unused})
 
 
-if __name__ == "__main__":
-    _serve()
+class PrefectServer(Server):
+    def __init__(self, port: int) -> None:
+        ui = {
+            "PREFECT_SERVER_UI_API_URL": "/api",
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            # By default Prefect unpacks its UI into its own package, which may be read-only.
+            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(Settings().folder("prefect/ui")),
+        }
+        super().__init__("Prefect", "prefect", port, _PREFECT | ui)
+
+
+class MlflowServer(Server):
+    def __init__(self, port: int) -> None:
+        super().__init__("MLflow", "mlflow", port, {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "1"})

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tvmflow import isolation
 from tvmflow.errors import TvmflowError
+from tvmflow.hardware import Hardware
 from tvmflow.report.display import Display
 
 if TYPE_CHECKING:
@@ -27,8 +28,11 @@ class Session:
     has_searched: bool = False
     interrupted: bool = False
     temporary_server: bool = False
-    # Finished Prefect task runs, each of which a temporary server must record before it stops.
-    task_runs: int = 0
+    # Stops the flow, where no worker would, and whether Prefect's Cancel has made it do so.
+    cancel: Callable[[], None] | None = None
+    cancelled: bool = False
+    # The preflight's result for each job.
+    checked: dict[str, tuple[Hardware, dict[str, str]]] = field(default_factory=dict)
     _results: dict[str, tuple[Any, float]] = field(default_factory=dict)
 
     def call_once(self, function: Callable[..., R], *args: Any) -> tuple[R, float]:

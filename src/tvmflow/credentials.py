@@ -3,6 +3,8 @@
 import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
 
@@ -29,15 +31,22 @@ def scrub_values(value: Any) -> Any:
     return scrub(value) if isinstance(value, str) else value
 
 
-def scrub_error(error: BaseException | None) -> None:
+@contextmanager
+def scrubbed_errors() -> Iterator[None]:
     """Rewrite an error's message, and cut off causes that would show a secret in its traceback."""
-    while error is not None:
-        error.args = tuple(scrub_values(list(error.args)))
-        error.__notes__ = scrub_values(getattr(error, "__notes__", []))
-        cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-        if cause is not None and scrub(str(cause)) != str(cause):
-            error.__cause__ = cause = None
-        error = cause
+    try:
+        yield
+    except Exception as raised:
+        error: BaseException | None = raised
+        while error is not None:
+            error.args = tuple(scrub_values(list(error.args)))
+            if notes := getattr(error, "__notes__", None):
+                error.__notes__ = scrub_values(notes)
+            cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+            if cause is not None and scrub(str(cause)) != str(cause):
+                error.__cause__ = cause = None
+            error = cause
+        raise
 
 
 def scrub_record(record: logging.LogRecord) -> bool:

@@ -1,30 +1,35 @@
-"""`tvmflow optimize`."""
+"""`tvmflow optimize`, and the running of jobs that `tvmflow retune` shares with it."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tvmflow.cli import output
 from tvmflow.cli.options import ALL_FIELDS, JobFile, Models, Verbose, jobs_from, with_flags
+from tvmflow.job import Job
+from tvmflow.retuning.options import RetuningOptions
+
+if TYPE_CHECKING:
+    from tvmflow.flows.launch import FlowName
+
+Weights = Annotated[
+    list[float] | None,
+    typer.Option(metavar="N", help="With several models: how much each counts, in their order. Repeatable."),
+]
 
 
-@with_flags(ALL_FIELDS)
+@with_flags(name for name in ALL_FIELDS if name not in RetuningOptions.model_fields)
 def optimize(
-    models: Models = None,
-    job_file: JobFile = None,
-    weight: Annotated[
-        list[float] | None,
-        typer.Option(metavar="N", help="With several models: how much each counts, in their order. Repeatable."),
-    ] = None,
-    verbose: Verbose = False,
-    **flags: Any,
+    models: Models = None, job_file: JobFile = None, weight: Weights = None, verbose: Verbose = False, **flags: Any
 ) -> int:
     """Tune, compile, verify and benchmark a model. Several models share their tasks and the budget.
 
     Ctrl-C ends the search and builds the best so far; a second one stops. Running again resumes.
     """
-    jobs = jobs_from(models, job_file, flags, weight)
+    return run_jobs("optimize", jobs_from(models, job_file, flags, weight), verbose)
 
+
+def run_jobs(flow: "FlowName", jobs: list[Job], verbose: bool) -> int:
     from tvmflow.flows.launch import launched
     from tvmflow.report.live import LiveDisplay
     from tvmflow.report.terminal import print_verdict
@@ -32,7 +37,7 @@ def optimize(
     as_json = any(job.print_json for job in jobs)
     console = output.console(as_json)
     summaries, status = [], 0
-    with LiveDisplay(console) as display, launched(jobs, display, verbose=verbose) as run:
+    with LiveDisplay(console) as display, launched(flow, jobs, display, verbose=verbose) as run:
         for job in jobs:
             try:
                 finished = run(job)

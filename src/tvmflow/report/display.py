@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tvmflow.report import words
+
 if TYPE_CHECKING:
     from tvmflow.tuning import Scheduler
 
@@ -37,3 +39,16 @@ class Display:
 
     def notice(self, message: str) -> None:
         """Something that the user did has taken effect."""
+
+
+def search_status(scheduler: "Scheduler") -> str:
+    budget, trials = scheduler.options.budget_seconds, scheduler.options.trials
+    done = scheduler.measured + scheduler.failed
+    parts = [f"round {scheduler.rounds}", f"{done} of {trials} trials" if trials else words.count(done, "trial")]
+    if scheduler.curve:
+        parts.append(f"kernels take {words.duration(sum(scheduler.latencies().values()))}")
+    if scheduler.stop_reason:
+        parts.append("re-timing the finalists")
+    elif budget:
+        parts.append(f"{max(0, budget - scheduler.seconds):.0f} s left")
+    return ", ".join(parts)

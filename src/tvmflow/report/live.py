@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tvmflow.report import terminal, words
-from tvmflow.report.display import Display, Step
+from tvmflow.report.display import Display, Step, search_status
 
 if TYPE_CHECKING:
     from tvmflow.tuning import Scheduler, TaskProgress
@@ -67,7 +67,7 @@ class LiveDisplay(Display):
 
         def log_progress() -> None:
             while not over.wait(_SECONDS_BETWEEN_LOG_LINES):
-                self._console.print(f"  {'tune':<10}{scheduler.seconds:6.1f} s  {_status(scheduler)}", soft_wrap=True)
+                self._console.print(f"  {'tune':<10}{scheduler.seconds:6.1f} s  {search_status(scheduler)}", soft_wrap=True)
 
         if not self._console.is_interactive:
             threading.Thread(target=log_progress, daemon=True).start()
@@ -97,7 +97,7 @@ class LiveDisplay(Display):
         line = Text.assemble(("\N{BULLET} ", "cyan"), f"{activity[0]:<10}", elapsed, no_wrap=True, overflow="ellipsis")
         if scheduler is None:
             return line
-        line.append(_status(scheduler))
+        line.append(search_status(scheduler))
         return Group(line, "", self._tasks(scheduler.progress(), max(3, min(20, self._console.height - 8))))
 
     def _tasks(self, tasks: "list[TaskProgress]", limit: int) -> Table:
@@ -120,19 +120,6 @@ class LiveDisplay(Display):
         if len(tasks) > limit:
             rows.append(["", Text(f"and {len(tasks) - limit} more", "dim")])
         return terminal.table(["#>", "task", "weight>", "trials>", "default>", "best>", "state"], rows)
-
-
-def _status(scheduler: "Scheduler") -> str:
-    budget, trials = scheduler.options.budget_seconds, scheduler.options.trials
-    done = scheduler.measured + scheduler.failed
-    parts = [f"round {scheduler.rounds}", f"{done} of {trials} trials" if trials else words.count(done, "trial")]
-    if scheduler.curve:
-        parts.append(f"kernels take {words.duration(sum(scheduler.latencies().values()))}")
-    if scheduler.stop_reason:
-        parts.append("re-timing the finalists")
-    elif budget:
-        parts.append(f"{max(0, budget - scheduler.seconds):.0f} s left")
-    return ", ".join(parts)
 
 
 def _shortened(text: str, width: int) -> Text:

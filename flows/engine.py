@@ -1,0 +1,18 @@
+"""How the worker of `tvmflow up` starts a flow run: Prefect's engine, in a process that ends with the worker."""
+
+import ctypes
+import os
+import runpy
+import signal
+
+from tvmflow import isolation
+
+_PR_SET_PDEATHSIG = 1
+
+if __name__ == "__main__":
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    # Out of reach of the terminal's Ctrl-C: `tvmflow up` ends its runs in order.
+    os.setpgid(0, 0)
+    # TVM loads there while Prefect loads here.
+    isolation.start()
+    runpy.run_module("prefect.engine", run_name="__main__")

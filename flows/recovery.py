@@ -1,0 +1,31 @@
+"""Closes the Prefect runs that a killed process left open."""
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.states import Cancelled, Crashed
+
+from tvmflow import processes
+from tvmflow.flows.client import FLOWS, pages
+from tvmflow.tasks import events
+
+# The label of a flow run that names its process.
+PROCESS = "tvmflow.process"
+_OPEN = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
+_ENDED = {"type": {"any_": ["CRASHED", "CANCELLED", "FAILED"]}}
+
+
+def close_dead_runs(client: SyncPrefectClient) -> None:
+    """Runs of other machines are left to the next start there."""
+    for run in pages(client, "flow_runs", flows=FLOWS, flow_runs={"state": _OPEN}, sort="ID_DESC"):
+        process = (run["labels"] or {}).get(PROCESS)
+        # A deployment's run that is tried again waits as pending, with the label of its last attempt.
+        if not process or (run["deployment_id"] and run["state_type"] == "PENDING"):
+            continue
+        if processes.is_alive(process) is False:
+            cancelled = run["state_type"] == "CANCELLING"
+            state = (Cancelled if cancelled else Crashed)(message="Its process was killed.")
+            # Not forced: if the run has ended meanwhile, or another flow has closed it, the server refuses.
+            if client.set_flow_run_state(run["id"], state).status.value == "ACCEPT" and not cancelled:
+                events.failure(run["name"], run["id"], "its process was killed")
+    filters = {"flows": FLOWS, "flow_runs": {"state": _ENDED}, "task_runs": {"state": _OPEN}}
+    for task in pages(client, "task_runs", **filters, sort="ID_DESC"):
+        client.set_task_run_state(task["id"], Crashed(message="Its flow run ended first."), force=True)

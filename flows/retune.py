@@ -1,0 +1,84 @@
+"""The flow for a schedule: optimize again, unless there is nothing left to gain."""
+
+import time
+from contextlib import ExitStack
+from functools import partial
+
+from prefect.runtime import flow_run
+
+from tvmflow import records, steps
+from tvmflow.flows.optimize import Prepared, improve, prepare
+from tvmflow.flows.running import job_flow, running
+from tvmflow.job import Job, ModelSpec
+from tvmflow.records import Lookup
+from tvmflow.report.summary import Summary
+from tvmflow.retuning.history import History, Retuned
+from tvmflow.store import MANIFEST, open_store
+from tvmflow.store.leases import lock
+from tvmflow.tasks import artifacts, session
+from tvmflow.tracking import TrackingError  #REG
+
+
+@job_flow("retune")
+def retune(job: Job) -> list[Retuned]:
+    """Search on from the stored records, and promote the build if it beats the champion.
+
+    A retune rests while the model, the hardware, TVM and the job stay the same and searches have stopped gaining.
+    """
+    with running() as stack:
+        _wait_for_other_retunes(job, stack)
+        work = prepare(job, stack)
+        with session.current().display.step("review") as step:
+            history = History(work.store, job, work.models, work.hardware)
+            champions = _champions(job, work)
+            plan = history.plan(_stored_records(job, work), has_champions=bool(champions))
+            step.outcome = f"{plan.action}: {plan.reason}"
+        if plan.action == "rest":
+            summaries = [_rested(spec, old, plan.reason) for spec, old in zip(job.specs, champions, strict=True)]
+        else:
+            summaries = improve(job if plan.action == "search" else job.model_copy(update={"trials": 0}), work, stack)
+            history.record(plan, _stored_records(job, work), summaries)
+        for summary in summaries:
+            artifacts.show_summary(summary, plan.reason)
+        return [Retuned(**dict(summary), retune=plan) for summary in summaries]
+
+
+def _wait_for_other_retunes(job: Job, stack: ExitStack) -> None:
+    """In the store, because a limit of Prefect's holds on one server only, and stays taken if that one is killed."""
+    display = session.current().display
+    # In one order, so that two jobs with the same models cannot each wait for the other.
+    for name in sorted(spec.label for spec in job.specs):
+        on_wait = partial(display.notice, f"Waiting for another retune of {name} to end.")
+        stack.enter_context(lock(open_store(), f"retune {name}", on_wait=on_wait))
+
+
+def _stored_records(job: Job, work: Prepared) -> Lookup:
+    tasks = dict.fromkeys(task for workload in work.workloads for task in workload.tasks)
+    return records.lookup(list(tasks), work.hardware, work.store, records.read(job.records), steps.shared_rtol(job.specs))
+
+
+def _champions(job: Job, work: Prepared) -> list[Summary]:
+    """The summary of the run that made each model's champion. None at all if a model has no champion."""
+    summaries = []
+    for model in work.models:
+        champion = Registry(work.tracker).champion(model.spec.label, work.hardware)
+        if not champion or not open_store(champion.store_uri).exists(MANIFEST):
+            return []
+        try:
+            summaries.append(work.tracker.summary(champion.run_id))
+        except TrackingError:  # its run was deleted
+            return []
+    return summaries
+
+
+def _rested(spec: ModelSpec, champion: Summary, reason: str) -> Summary:
+    now = {
+        "bundle": steps.deliver(champion.store_uri, spec.out),
+        "flow_run_id": str(flow_run.id),
+        "promoted": False,
+        "promotion": None,
+        "trials": {"measured": 0, "failed": 0},
+        "seconds": {"total": time.monotonic() - session.current().started, "tuning": 0.0},
+        "stop_reason": reason,
+    }
+    return champion.model_copy(update=now)

@@ -1,0 +1,44 @@
+"""What surrounds the steps of both flows, whether a command or a worker has started them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import ParamSpec, TypeVar
+
+from prefect import Flow, flow
+from prefect.context import FlowRunContext
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from tvmflow import credentials, processes
+from tvmflow.flows import home, recovery
+from tvmflow.tasks import events, session
+from tvmflow.tasks.progress import PrefectDisplay
+from tvmflow.tuning.measure import PARALLEL_BUILDS
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def job_flow(name: str) -> Callable[[Callable[P, T]], Flow[P, T]]:
+    return flow(
+        name=name,
+        flow_run_name="{job.label}",
+        task_runner=ThreadPoolTaskRunner(PARALLEL_BUILDS + 2),
+        persist_result=False,
+        on_failure=[events.report_failure],
+        on_crashed=[events.report_failure],
+    )
+
+
+@contextmanager
+def running() -> Iterator[ExitStack]:
+    """Yields the stack for what the flow holds until it ends."""
+    context = FlowRunContext.get()
+    assert context and context.flow_run
+    with session.current().active() as current, credentials.scrubbed_errors(), ExitStack() as stack:
+        context.client.update_flow_run_labels(context.flow_run.id, {recovery.PROCESS: processes.identity()})
+        home.check()
+        recovery.close_dead_runs(context.client)
+        stack.callback(setattr, current, "display", current.display)
+        current.display = display = PrefectDisplay(current.display, current.cancel)
+        stack.enter_context(display.shown())
+        yield stack

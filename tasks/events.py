@@ -1,0 +1,43 @@
+"""The Prefect events that automations can act on. Each has a `text` for people in its payload."""
+
+from typing import Any
+
+from prefect import State
+from prefect.client.schemas.objects import FlowRun
+from prefect.events import emit_event
+
+from tvmflow.credentials import scrub
+from tvmflow.job import slug
+from tvmflow.report.summary import Summary
+from tvmflow.tasks import session
+
+PROMOTION, REGRESSION, FAILURE = "tvmflow.promotion", "tvmflow.regression", "tvmflow.failure"
+_LONGEST_TEXT = 2000
+
+
+def decided(summary: Summary) -> None:
+    if (decision := summary.promotion) and (decision.promoted or decision.regression):
+        details = decision.model_dump(mode="json") | {"mlflow_run_id": summary.mlflow_run_id}
+        event, what = (PROMOTION, "has a new champion") if decision.promoted else (REGRESSION, "has regressed")
+        _emit(event, summary.name, summary.flow_run_id, f"{what}: {decision.reason}", details)
+
+
+def failure(name: str, flow_run_id: str, reason: str) -> None:
+    _emit(FAILURE, name, flow_run_id, f"failed: {reason}", {"reason": scrub(reason)[:_LONGEST_TEXT]})
+
+
+def report_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
+    """A flow's hook. For a process that was killed, its worker runs it."""
+    current = session.current()
+    if state.is_failed() or not (current.interrupted or current.cancelled):
+        reason = (state.message or "").removeprefix("Flow run encountered an exception:").strip()
+        failure(flow_run.name, str(flow_run.id), reason)
+
+
+def _emit(event: str, name: str, flow_run_id: str, text: str, details: dict[str, Any]) -> None:
+    emit_event(
+        event,
+        {"prefect.resource.id": f"tvmflow.model.{slug(name)}", "prefect.resource.name": name},
+        related=[{"prefect.resource.id": f"prefect.flow-run.{flow_run_id}", "prefect.resource.role": "flow-run"}],
+        payload=details | {"text": scrub(f"{name} {text}")[:_LONGEST_TEXT], "flow_run_id": flow_run_id},
+    )
