@@ -7,12 +7,13 @@ from tvmflow.bundle.manifest import Manifest, Verification
 
 if TYPE_CHECKING:
     from tvmflow.bundle.builder import build
+    from tvmflow.bundle.files import locate
     from tvmflow.bundle.model import Model, load
     from tvmflow.bundle.program import extract_tasks
 
-__all__ = ["Manifest", "Model", "Verification", "build", "extract_tasks", "load"]
+__all__ = ["Manifest", "Model", "Verification", "build", "extract_tasks", "load", "locate"]
 
-_HOMES = {"build": "builder", "extract_tasks": "program", "Model": "model", "load": "model"}
+_HOMES = {"build": "builder", "extract_tasks": "program", "Model": "model", "load": "model", "locate": "files"}
 
 
 def __getattr__(name: str) -> Any:

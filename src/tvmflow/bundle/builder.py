@@ -1,27 +1,33 @@
 """From an imported model to a bundle's folder."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from tvmflow import isolation
+from tvmflow import cuda, isolation, targets
 from tvmflow import records as record_logs
 from tvmflow.bundle import files, library, runtime
 from tvmflow.bundle import manifest as names
 from tvmflow.bundle.bytecode import write_bytecode
 from tvmflow.bundle.choices import choose
+from tvmflow.bundle.compiled import GRAPH_SOURCE, compile_c, graph_source
+from tvmflow.bundle.kernel_graph import write_graph
 from tvmflow.bundle.layout import Layout, lay_out
 from tvmflow.bundle.manifest import Call, Manifest, Port, Schedule
 from tvmflow.bundle.memory import WeightsWriter
 from tvmflow.bundle.program import Program, count_tasks, make_programs
 from tvmflow.bundle.sharing import share_weights
 from tvmflow.controls import DEFAULT_CONTROLS, Controls
-from tvmflow.errors import InputError
+from tvmflow.errors import InputError, TvmflowError
 from tvmflow.frontend import Imported
 from tvmflow.frontend.weights import WEIGHTS_FILE, save_models
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import TensorType
 from tvmflow.records import Lookup
 from tvmflow.store.files import sha256_of
+from tvmflow.targets.linking import link
+
+log = logging.getLogger(__name__)
 
 
 def build(
@@ -35,33 +41,42 @@ def build(
     controls: Controls = DEFAULT_CONTROLS,
     max_inexactness: float | None = None,
     programs: Sequence[Program] = (),
+    cc: str | None = None,
 ) -> Manifest:
     """Write an unverified bundle. A kernel counts as tuned if its record is from the search `search_id`.
 
     A caller that already has `make_programs`' result passes it as `programs`, since planning takes a while.
     """
     isolation.start()
+    if hardware.gpu:
+        cuda.check_compiler(hardware.gpu)
     programs = programs or make_programs(imported, hardware, controls)
     wanted = {task: choose(task, hardware, records, max_inexactness) for task in count_tasks(programs)}
     if len(programs) > 1:
         wanted = share_weights(programs, wanted, hardware, records, max_inexactness)
     compiled = library.compile_kernels(list(wanted.values()), hardware, max_inexactness)
     choices = {choice.task: choice for choice, _ in compiled}
+    entries = tuple(choice.entry(search_id) for choice in choices.values())
+    objects = _objects({choice.symbol: code for choice, code in compiled}, hardware)
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / names.MANIFEST).unlink(missing_ok=True)
-        library.link((code for _, code in compiled), folder / names.LIBRARY)
         with (folder / names.WEIGHTS).open("wb") as file:
             weights = WeightsWriter(file)
             layouts = [lay_out(program, choices, hardware, weights) for program in programs]
-        write_bytecode(folder / names.BYTECODE, layouts)
+        source = graph_source(layouts)
+        graph = _compiled_graph(source, name, hardware, controls, cc)
+        link([*objects.values(), *graph], folder / names.LIBRARY, hardware.architecture, cc)
+        write_bytecode(folder / names.BYTECODE, layouts, compiled=bool(graph))
+        write_graph(folder / names.GRAPH, programs, layouts, entries)
+        files.write_objects(folder, objects | {GRAPH_SOURCE: source.encode()})
         record_logs.write(folder / names.RECORDS, (choice.record for choice in choices.values() if choice.record))
         references = _write_references(imported, folder)
     except OSError as error:
         raise InputError(f"cannot write the bundle to {folder}: {error.strerror}") from error
 
-    written = [names.LIBRARY, names.BYTECODE, names.WEIGHTS, names.RECORDS, *references]
+    written = [*names.NEEDED_TO_RUN, names.RECORDS, names.GRAPH, names.OBJECTS, *references]
     inputs = [
         port.model_copy(update={"index_range": imported.index_ranges.get(port.name)})
         if port.name not in imported.fixed_inputs
@@ -76,16 +91,35 @@ def build(
         target=str(hardware.tvm_target()),
         threads=hardware.threads,
         hardware=hardware,
+        cpu_features=targets.required_features(hardware),
+        executor="graph" if graph else "vm",
         versions=runtime.versions(),
         reference=imported.reference,
         files={file: sha256_of(folder / file) for file in written},
         weights_bytes=(folder / names.WEIGHTS).stat().st_size,
-        kernels=tuple(choice.entry(search_id) for choice in choices.values()),
+        kernels=entries,
         buckets=tuple(_schedule(layout, {c.symbol: c.task.flops for c in choices.values()}) for layout in layouts),
         max_inexactness=max_inexactness,
     )
     manifest.write(folder)
     return manifest
+
+
+def _objects(codes: dict[str, bytes], hardware: Hardware) -> dict[str, bytes]:
+    """By file name, from each symbol's code."""
+    linkable = isolation.call(cuda.objects, list(codes.values()), hardware) if hardware.gpu else codes.values()
+    return {f"{stem}.o": code for stem, code in zip([*codes, "device_code"], linkable, strict=False)}
+
+
+def _compiled_graph(source: str, name: str, hardware: Hardware, controls: Controls, cc: str | None) -> list[bytes]:
+    """The `graph` executor's object code, or nothing for `vm`."""
+    if controls.executor == "vm":
+        return []
+    try:
+        return [compile_c(source, hardware.architecture, cc)]
+    except TvmflowError as error:
+        log.warning("%s uses the vm executor, since the graph executor cannot be built: %s", name, error)
+        return []
 
 
 def _write_references(imported: Imported, folder: Path) -> list[str]:

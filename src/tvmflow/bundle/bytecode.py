@@ -3,6 +3,8 @@
 For bucket N, `bind_N(arena, weights)` makes every view of those two byte tensors once, and returns closures of
 `run_N` and `trace_N` over them. Both take the inputs and outputs as byte tensors, and do little but call kernels.
 `trace_N` also takes a function, which it calls between kernels.
+
+With the `graph` executor both only hand over to the compiled `graph_N`, for callers that know nothing but the VM.
 """
 
 import itertools
@@ -16,15 +18,16 @@ from tvm import relax
 from tvmflow.bundle.layout import Layout, Operand
 
 
-def write_bytecode(path: Path, layouts: Sequence[Layout]) -> None:
+def write_bytecode(path: Path, layouts: Sequence[Layout], compiled: bool = False) -> None:
     builder = relax.ExecBuilder()
     for bucket, layout in enumerate(layouts):
-        operands = [o for call in layout.calls for o in call.arguments]
-        operands += itertools.chain(*layout.copies)
-        bound = [o for o in dict.fromkeys(operands) if isinstance(o.place.space, str)]
-        _emit_run(builder, f"run_{bucket}", layout, bound, traced=False)
-        _emit_run(builder, f"trace_{bucket}", layout, bound, traced=True)
-        _emit_bind(builder, bucket, bound)
+        bound = [o for o in dict.fromkeys(layout.operands) if isinstance(o.place.space, str)]
+        for name, traced in ((f"run_{bucket}", False), (f"trace_{bucket}", True)):
+            if compiled:
+                _emit_handover(builder, name, f"graph_{bucket}", layout.ports + traced)
+            else:
+                _emit_run(builder, name, layout, bound, traced)
+        _emit_bind(builder, bucket, None if compiled else bound)
     builder.get().mod.write_to_file(str(path), "ro")
 
 
@@ -45,12 +48,21 @@ class _Emitter:
         return self.call("vm.builtin.ensure_zero_offset", view) if operand.place.offset else view
 
 
-def _emit_bind(builder: Any, bucket: int, bound: Sequence[Operand]) -> None:
+def _emit_bind(builder: Any, bucket: int, bound: Sequence[Operand] | None) -> None:
     with builder.function(f"bind_{bucket}", 2, ["arena", "weights"]):
         code = _Emitter(builder, 2)
-        views = [code.view(int(operand.place.space == "weights"), operand) for operand in bound]
+        if bound is None:
+            views = [builder.r(0), builder.r(1)]
+        else:
+            views = [code.view(int(operand.place.space == "weights"), operand) for operand in bound]
         closures = [code.call("vm.builtin.make_closure", builder.f(f"{f}_{bucket}"), *views) for f in ("run", "trace")]
         builder.emit_ret(code.call("vm.builtin.make_tuple", *closures))
+
+
+def _emit_handover(builder: Any, name: str, graph: str, passed: int) -> None:
+    with builder.function(name, passed + 2):
+        registers = [builder.r(index) for index in (passed, passed + 1, *range(passed))]
+        builder.emit_ret(_Emitter(builder, passed + 2).call(graph, *registers))
 
 
 def _emit_run(builder: Any, name: str, layout: Layout, bound: Sequence[Operand], traced: bool) -> None:

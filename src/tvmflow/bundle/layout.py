@@ -22,12 +22,15 @@ class Place(NamedTuple):
 class Operand(NamedTuple):
     place: Place
     type: TensorType
+    name: str = ""
 
 
 class PlacedCall(NamedTuple):
     name: str
     symbol: str
     arguments: list[Operand]
+    # How many of the last arguments it writes.
+    writes: int = 1
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Layout:
     # For outputs that no call writes: constants, inputs and repeats of other outputs.
     copies: list[tuple[Operand, Operand]]
 
+    @property
+    def operands(self) -> list[Operand]:
+        return [operand for group in (*(call.arguments for call in self.calls), *self.copies) for operand in group]
+
 
 def lay_out(program: Program, choices: Mapping[Task, Choice], hardware: Hardware, weights: WeightsWriter) -> Layout:
     places = {name: Place(index) for index, name in enumerate(program.inputs)}
@@ -45,18 +52,22 @@ def lay_out(program: Program, choices: Mapping[Task, Choice], hardware: Hardware
     copies = []
     for index, (name, kind) in enumerate(program.outputs.items(), len(program.inputs)):
         if (place := places.setdefault(program.owner(name), Place(index))) != Place(index):
-            copies.append((Operand(place, kind), Operand(Place(index), kind)))
+            copies.append((Operand(place, kind, program.owner(name)), Operand(Place(index), kind, name)))
     offsets, arena_bytes = plan_arena({n: life for n, life in _lifetimes(program).items() if n not in places})
     places |= {name: Place("arena", offset) for name, offset in offsets.items()}
 
     calls = []
     for step in program.instructions:
-        reads, writes = ([Operand(places[program.owner(n)], kind) for n, kind in side] for side in tensors_of(step))
+        reads, writes = (
+            [Operand(places[program.owner(name)], kind, program.owner(name)) for name, kind in side]
+            for side in tensors_of(step)
+        )
         choice = choices[step.task]
         if isinstance(step, KernelStep):
-            for array in kernels.pack(step.task, choice.config, hardware, step.weights):
-                reads.append(Operand(Place("weights", weights.add(array)), TensorType(array.shape, array.dtype.name)))
-        calls.append(PlacedCall(step.name, choice.symbol, reads + writes))
+            for number, array in enumerate(kernels.pack(step.task, choice.config, hardware, step.weights)):
+                place, kind = Place("weights", weights.add(array)), TensorType(array.shape, array.dtype.name)
+                reads.append(Operand(place, kind, f"{step.name}/packed{number}"))
+        calls.append(PlacedCall(step.name, choice.symbol, reads + writes, len(writes)))
     return Layout(len(program.inputs) + len(program.outputs), arena_bytes, calls, copies)
 
 

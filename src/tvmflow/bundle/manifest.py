@@ -1,14 +1,17 @@
 """What a bundle says about itself."""
 
+import hashlib
 import json
+import re
 from collections import Counter
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
 
 from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.hardware import Hardware
+from tvmflow.store.files import replacing
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -18,8 +21,25 @@ WEIGHTS = "weights.bin"
 RECORDS = "records.jsonl"
 SAMPLES = "samples.npz"
 ORIGINAL = "original/model.onnx"
+GRAPH = "graph.json"
+OBJECTS = "objects.zip"
+NEEDED_TO_RUN = (LIBRARY, BYTECODE, WEIGHTS)
+MAX_MANIFEST_BYTES = 256 << 20
+# The manifest's first key is the SHA-256 of all its bytes after that line.
+_SEAL = b'{\n "sha256": "%b",\n'
 
 Status = Literal["tuned", "reused", "default"]
+
+
+def _inside_the_bundle(name: str) -> str:
+    parts = name.split("/")
+    if name == MANIFEST or len(name) > 255 or not all(re.fullmatch(r"\w[\w.+-]*", part, re.ASCII) for part in parts):
+        raise ValueError(f"{name!r} is not the name of a file inside the bundle")
+    return name
+
+
+FileName = Annotated[str, AfterValidator(_inside_the_bundle)]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Frozen(BaseModel):
@@ -30,8 +50,8 @@ class Port(Frozen):
     """An input or output, with its shape in each bucket."""
 
     name: str
-    dtype: str
-    shapes: tuple[tuple[int, ...], ...]
+    dtype: str = Field(pattern=r"^(bool|u?int[0-9]+|b?float[0-9]+[a-z0-9_]*)$")
+    shapes: tuple[tuple[NonNegativeInt, ...], ...]
     # Inclusive bounds of an input that is used as an index.
     index_range: tuple[int, int] | None = None
     # The only values, flattened, of an input that decides a shape.
@@ -61,7 +81,7 @@ class Call(Frozen):
 class Schedule(Frozen):
     """What one bucket runs, in order."""
 
-    arena_bytes: int
+    arena_bytes: NonNegativeInt
     calls: tuple[Call, ...]
 
 
@@ -112,18 +132,29 @@ class Manifest(Frozen):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     target: str
-    threads: int
+    threads: int = Field(ge=1)
     hardware: Hardware
+    # All that the processor must have, where `hardware.features` holds those that shape kernels.
+    cpu_features: tuple[str, ...] = ()
+    executor: Literal["vm", "graph"] = "vm"
     versions: dict[str, str]
     # What computed the outputs in samples.npz.
     reference: str
-    files: dict[str, str]
-    weights_bytes: int
+    files: dict[FileName, Digest]
+    weights_bytes: NonNegativeInt
     kernels: tuple[Kernel, ...]
-    buckets: tuple[Schedule, ...]
+    buckets: tuple[Schedule, ...] = Field(min_length=1)
     # Set where verification made the build give up its least exact kernels.
     max_inexactness: float | None = None
     verification: Verification | None = None
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if missing := [name for name in NEEDED_TO_RUN if name not in self.files]:
+            raise ValueError(f"'files' lacks {', '.join(missing)}")
+        if any(len(port.shapes) != len(self.buckets) for port in (*self.inputs, *self.outputs)):
+            raise ValueError("every input and output must have one shape for each bucket")
+        return self
 
     @property
     def task_counts(self) -> dict[str, int]:
@@ -131,25 +162,44 @@ class Manifest(Frozen):
         return {"total": len(self.kernels)} | {s: counts[s] for s in ("tuned", "reused", "default")}
 
     def write(self, folder: Path) -> None:
-        partial = folder / f".{MANIFEST}"
-        partial.write_text(self.model_dump_json(indent=1) + "\n")
-        partial.replace(folder / MANIFEST)
+        with replacing(folder / MANIFEST) as partial:
+            partial.write_bytes(_sealed(self.model_dump_json(indent=1).encode().removeprefix(b"{\n") + b"\n"))
 
     @staticmethod
     def read(folder: Path) -> "Manifest":
-        path = folder / MANIFEST
         try:
-            text = path.read_bytes()
-            version = int(json.loads(text)["format_version"])
-            if version <= FORMAT_VERSION:
-                return Manifest.model_validate_json(text)
+            with (folder / MANIFEST).open("rb") as file:
+                text = file.read(MAX_MANIFEST_BYTES + 1)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{folder} is not a bundle: it has no {MANIFEST}") from None
+        except OSError as error:
+            raise InputError(f"cannot read {folder / MANIFEST}: {error.strerror}") from None
+        return Manifest.parse(text, str(folder / MANIFEST))
+
+    @staticmethod
+    def parse(text: bytes, source: str = MANIFEST) -> "Manifest":
+        """The version is read first and alone, since a later format may change everything else."""
+        if len(text) > MAX_MANIFEST_BYTES:
+            raise InputError(f"{source} is larger than the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
+        try:
+            version = json.loads(text)["format_version"]
+        except (ValueError, KeyError, TypeError, RecursionError):
+            version = None
+        if type(version) is not int or version < 1:
+            raise InputError(f"{source} is damaged, or not a bundle's manifest: it is not JSON with a format_version")
+        if version > FORMAT_VERSION:
+            raise UnsupportedError(
+                f"{source} has bundle format {version}, and this tvmflow reads up to {FORMAT_VERSION}: upgrade tvmflow"
+            )
+        if text != _sealed(text.split(b"\n", 2)[-1]):
+            raise InputError(f"{source} is damaged or was edited: its SHA-256 is not the one that it states")
+        try:
+            return Manifest.model_validate_json(text)
         except ValidationError as error:
             first = error.errors()[0]
-            raise InputError(f"{path} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is not a bundle's manifest: {error!r}") from None
-        raise UnsupportedError(
-            f"{folder} has bundle format {version}, and this tvmflow reads up to {FORMAT_VERSION}: upgrade tvmflow"
-        )
+            where = ".".join(map(str, first["loc"])) or "as a whole"
+            raise InputError(f"{source} is not a valid manifest: {where}: {first['msg']}") from None
+
+
+def _sealed(rest: bytes) -> bytes:
+    return _SEAL % hashlib.sha256(rest).hexdigest().encode() + rest

@@ -2,9 +2,9 @@
 
 import math
 import os
-import platform
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,21 +12,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tvmflow import store
+from tvmflow import cuda
 from tvmflow.bundle import files, runtime
 from tvmflow.bundle.inputs import Signature
-from tvmflow.bundle.manifest import BYTECODE, LIBRARY, RECORDS, Manifest, Port
+from tvmflow.bundle.manifest import BYTECODE, LIBRARY, WEIGHTS, Manifest, Port
 from tvmflow.bundle.threads import call_with_threads
 from tvmflow.errors import UnsupportedError
-from tvmflow.hardware import host_features
+from tvmflow.targets import check_loadable
 
 # Wrapping an array as a tensor takes about as long as copying this many bytes.
 _CHEAPER_TO_COPY = 32 << 10
 
 
 def load(bundle: str | os.PathLike[str]) -> "Model":
-    """Load a bundle from a folder or a store URI."""
-    return Model(store.fetch_folder(str(bundle)))
+    """Load a bundle from a folder, a store URI or models:/NAME@champion."""
+    return Model(files.locate(bundle))
 
 
 class Model:
@@ -35,12 +35,13 @@ class Model:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = manifest = Manifest.read(folder)
-        _check_machine(manifest)
-        if (folder / RECORDS).exists():
-            files.checked_path(folder, manifest, RECORDS)
-        bytecode, library = (files.checked_path(folder, manifest, name) for name in (BYTECODE, LIBRARY))
-        self._weights = files.read_weights(folder, manifest)
-        self._executable = runtime.load_executable(bytecode, library.read_bytes())
+        check_loadable(manifest, runtime.versions()["tvm"])
+        files.check_files(folder, manifest, [name for name in manifest.files if name not in (LIBRARY, WEIGHTS)])
+        library, weights = files.checked_bytes(folder, manifest, LIBRARY), files.read_weights(folder, manifest)
+        if (gpu := manifest.hardware.gpu) and (obstacle := cuda.obstacle(gpu)):
+            raise UnsupportedError(f"{manifest.name} was built for CUDA ({gpu.arch}), but {obstacle}")
+        self._weights = cuda.upload(weights) if gpu else runtime.tensor(weights)
+        self._executable = runtime.load_executable(folder / BYTECODE, library)
         self._signature = Signature(manifest.inputs)
         self._idle = [self._new_session()]
 
@@ -79,28 +80,35 @@ class Model:
         return outputs
 
     def _new_session(self) -> list["_Runner"]:
-        """The machine and the memory of one call at a time, with a runner for each bucket."""
+        """The executor and the memory of one call at a time, with a runner for each bucket."""
         manifest, buckets = self.manifest, range(len(self.manifest.buckets))
-        machine = runtime.start_machine(self._executable)
-        arena = runtime.long_lived(max(bucket.arena_bytes for bucket in manifest.buckets))
+        nbytes = max(bucket.arena_bytes for bucket in manifest.buckets)
+        arena = cuda.allocate(nbytes) if manifest.hardware.gpu else runtime.tensor(runtime.long_lived(nbytes))
+        calls: list[Callable[..., Any]]
+        if manifest.executor == "graph":
+            calls = [partial(self._executable.get_function(f"graph_{b}", True), arena, self._weights) for b in buckets]
+        else:
+            machine = runtime.start_machine(self._executable)
+            calls = [_bytecode_call(machine, b, arena, self._weights, manifest) for b in buckets]
+        if manifest.hardware.gpu:
+            calls = [cuda.from_host(call, len(manifest.inputs), len(manifest.outputs)) for call in calls]
         staging = [runtime.aligned(max(_nbytes(port, b) for b in buckets)) for port in manifest.inputs]
-        return [_Runner(manifest, b, machine, arena, self._weights, staging) for b in buckets]
+        return [_Runner(manifest, b, calls[b], staging) for b in buckets]
+
+
+def _bytecode_call(machine: Any, bucket: int, arena: Any, weights: Any, manifest: Manifest) -> Callable[..., Any]:
+    ports, invoke = len(manifest.inputs) + len(manifest.outputs), machine["invoke_closure"]
+    plain, traced = machine[f"bind_{bucket}"](arena, weights)
+    return lambda *arguments: invoke(plain if len(arguments) == ports else traced, *arguments)
 
 
 class _Runner:
-    def __init__(
-        self,
-        manifest: Manifest,
-        bucket: int,
-        machine: Any,
-        arena: runtime.Bytes,
-        weights: runtime.Bytes,
-        staging: list[runtime.Bytes],
-    ) -> None:
-        self._machine, self._invoke = machine, machine["invoke_closure"]
-        self._plain, self._traced = machine[f"bind_{bucket}"](runtime.tensor(arena), runtime.tensor(weights))
+    """Gives `call` a bucket's inputs and outputs as byte tensors, and perhaps a function to call between kernels."""
+
+    def __init__(self, manifest: Manifest, bucket: int, call: Callable[..., Any], staging: list[runtime.Bytes]) -> None:
+        self._call = call
         self._staging = [
-            (np.ndarray(port.shapes[bucket], port.dtype, memory), runtime.tensor(memory))
+            (np.ndarray(port.shapes[bucket], port.dtype, memory), runtime.tensor(memory[: _nbytes(port, bucket)]))
             for port, memory in zip(manifest.inputs, staging, strict=True)
         ]
         self._outputs = [(p.name, p.shapes[bucket], np.dtype(p.dtype), _nbytes(p, bucket)) for p in manifest.outputs]
@@ -118,9 +126,9 @@ class _Runner:
             tensors.append(runtime.tensor(memory))
             outputs[name] = np.ndarray(shape, dtype, memory)
         if tick is None:
-            self._invoke(self._plain, *tensors)
+            self._call(*tensors)
         else:
-            self._invoke(self._traced, *tensors, tick)
+            self._call(*tensors, tick)
         return outputs
 
 
@@ -132,15 +140,3 @@ def _usable_in_place(array: NDArray[Any]) -> bool:
 
 def _nbytes(port: Port, bucket: int) -> int:
     return math.prod(port.shapes[bucket]) * np.dtype(port.dtype).itemsize
-
-
-def _check_machine(manifest: Manifest) -> None:
-    name, hardware, installed = manifest.name, manifest.hardware, runtime.versions()["tvm"]
-    if (built_with := manifest.versions.get("tvm")) != installed:
-        raise UnsupportedError(
-            f"{name} was built with TVM {built_with}, but {installed} is installed: compile it again"
-        )
-    if (architecture := hardware.triple.split("-")[0]) != platform.machine():
-        raise UnsupportedError(f"{name} was built for {architecture}, but this machine is {platform.machine()}")
-    if missing := sorted(set(hardware.features) - set(host_features())):
-        raise UnsupportedError(f"{name} was built for {hardware.cpu}, and this processor lacks {', '.join(missing)}")

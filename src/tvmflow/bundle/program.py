@@ -65,6 +65,8 @@ def _make_program(model: onnx.ModelProto, hardware: Hardware, controls: Controls
 
 def make_programs(imported: Imported, hardware: Hardware, controls: Controls) -> list[Program]:
     """One for each bucket."""
+    if hardware.gpu:  # the families write code for processors
+        controls = controls.model_copy(update={"kernels": "stock"})
     return [_make_program(bucket.model, hardware, controls) for bucket in imported.buckets]
 
 

@@ -29,13 +29,22 @@ Bytes = NDArray[np.uint8]
 
 @cache
 def library() -> ctypes.CDLL:
+    runtime = ctypes.CDLL(str(_folder() / "libtvm_runtime.so"), ctypes.RTLD_GLOBAL)
+    ctypes.CDLL(str(_folder() / "libtvm_runtime_extra.so"), ctypes.RTLD_LOCAL)  # sort and top-k
+    return runtime
+
+
+def load_part(name: str) -> None:
+    """Load a further library of the runtime, which registers its functions."""
+    library()
+    ctypes.CDLL(str(_folder() / name), ctypes.RTLD_LOCAL)
+
+
+def _folder() -> Path:
     spec = importlib.util.find_spec("tvm")
     if spec is None or spec.origin is None:
         raise TvmflowError("TVM's runtime is missing: pip install apache-tvm")
-    folder = Path(spec.origin).parent / "lib"
-    runtime = ctypes.CDLL(str(folder / "libtvm_runtime.so"), ctypes.RTLD_GLOBAL)
-    ctypes.CDLL(str(folder / "libtvm_runtime_extra.so"), ctypes.RTLD_LOCAL)  # sort and top-k
-    return runtime
+    return Path(spec.origin).parent / "lib"
 
 
 @cache

@@ -11,11 +11,15 @@ from tvmflow.stock.task import StockTask
 
 def build(task: StockTask, hardware: Hardware, trace: Any = None, symbol: str = "kernel") -> Any:
     """An LLVM module with `symbol(*inputs, output)`, which takes its tensors flat or shaped."""
-    if trace is None:
-        return compile_function(schedule(task.prim_func(), hardware), hardware, symbol)
+    function = schedule(task.prim_func(), hardware) if trace is None else replay(task, trace)
+    return compile_function(function, hardware, symbol)
+
+
+def replay(task: StockTask, trace: Any) -> Any:
+    """The task's function as a trace schedules it."""
     scheduled = tvm.s_tir.Schedule(task.prim_func())
     tvm.s_tir.schedule.Trace.apply_json_to_schedule(trace, scheduled)
-    return compile_function(scheduled.mod["main"], hardware, symbol)
+    return scheduled.mod["main"]
 
 
 def compile_function(function: Any, hardware: Hardware, symbol: str) -> Any:

@@ -41,9 +41,10 @@ def make_traces(task: StockTask, hardware: Hardware, requests: Sequence[tuple[An
 class _Space:
     def __init__(self, task: StockTask, hardware: Hardware, seed: int) -> None:
         self._module, self._random = workload(task), random.Random(seed)
+        kind = "cuda" if hardware.gpu else "llvm"
         # Bundles keep stock weights in their own layout, so a schedule that assumes another would repack on each call.
-        postprocs = [p for p in ms.Postproc.create("llvm") if not isinstance(p, ms.postproc.RewriteLayout)]
-        generator = ms.space_generator.PostOrderApply(sch_rules="llvm", postprocs=postprocs, mutator_probs="llvm")
+        postprocs = [p for p in ms.Postproc.create(kind) if not isinstance(p, ms.postproc.RewriteLayout)]
+        generator = ms.space_generator.PostOrderApply(sch_rules=kind, postprocs=postprocs, mutator_probs=kind)
         # TuneContext's Python constructor imports every tensor intrinsic, for most of a minute. These rules use none.
         context = _ffi_api.TuneContext(self._module, hardware.tvm_target(), generator, None, "main", 1, 1, None)
         _ffi_api.TuneContextInitialize(context)

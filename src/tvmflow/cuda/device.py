@@ -1,0 +1,136 @@
+"""The first visible GPU, through TVM's runtime and without the compiler. All work goes to the default stream."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tvm_ffi
+from numpy.typing import NDArray
+
+from tvmflow.bundle import runtime
+from tvmflow.errors import UnsupportedError
+from tvmflow.hardware import Gpu
+
+_DEVICE = tvm_ffi.device("cuda:0")
+# Of TVM's DeviceAttrKind.
+_EXISTS, _CAPABILITY, _NAME = 0, 4, 5
+
+
+def local_gpu() -> tuple[str, str] | None:
+    """Its name and architecture. Initialises CUDA, which a process that is forked afterwards cannot use."""
+    return None if _absence() else (str(_attribute(_NAME)), f"sm_{_attribute(_CAPABILITY).replace('.', '')}")
+
+
+def runs(device: str, built: str) -> bool:
+    """Machine code runs on later devices of its own generation, and with the suffix `a` on no other at all."""
+    have, need = (int(arch.removeprefix("sm_").rstrip("af")) for arch in (device, built))
+    return have == need if built.endswith("a") else have // 10 == need // 10 and have >= need
+
+
+def obstacle(gpu: Gpu) -> str | None:
+    """Why this machine cannot run code that was built for `gpu`, or None if it can."""
+    if (local := local_gpu()) is None:
+        return _absence()
+    name, arch = local
+    return None if runs(arch, gpu.arch) else f"this machine's {name} is {arch}"
+
+
+def allocate(nbytes: int) -> Any:
+    return _empty((nbytes,), tvm_ffi.dtype("uint8"))
+
+
+def upload(array: NDArray[Any]) -> Any:
+    """A flat copy on the device."""
+    flat = np.array(array, order="C", copy=None if array.flags.writeable else True).reshape(-1)
+    tensor = _empty(flat.shape, tvm_ffi.dtype(flat.dtype.name))
+    _copy(runtime.tensor(flat.view(np.uint8)), tensor)
+    synchronize()
+    return tensor
+
+
+def synchronize() -> None:
+    """Wait for all queued work. A kernel's fault surfaces here."""
+    runtime.function("runtime.Device_StreamSync")(_DEVICE, 0)
+
+
+def from_host(call: Callable[..., Any], inputs: int, outputs: int) -> Callable[..., None]:
+    """Let a bucket's function take its ports in main memory. A further argument is a tick, called when all is idle."""
+    mirrors: list[Any] = []
+
+    def call_from_host(*arguments: Any) -> None:
+        tensors, ticks = arguments[: inputs + outputs], arguments[inputs + outputs :]
+        if not mirrors:
+            mirrors.extend([allocate(tensor.shape[0]) for tensor in tensors])
+        for tensor, mirror in zip(tensors[:inputs], mirrors, strict=False):
+            _copy(tensor, mirror)
+        call(*mirrors, *map(_when_idle, ticks))
+        for tensor, mirror in zip(tensors[inputs:], mirrors[inputs:], strict=True):
+            _copy(mirror, tensor)
+        synchronize()
+
+    return call_from_host
+
+
+class BoundKernel:
+    """A library's `kernel`, with copies of its arguments on the device."""
+
+    def __init__(self, library: Path, arrays: Sequence[NDArray[Any]]) -> None:
+        if reason := _absence():
+            raise UnsupportedError(reason)
+        self._kernel = tvm_ffi.load_module(str(library))["kernel"]
+        self._tensors = [upload(array) for array in arrays]
+        self._dtype, self._nbytes = arrays[-1].dtype, arrays[-1].nbytes
+
+    def __call__(self) -> None:
+        self.seconds(1)
+
+    def seconds(self, number: int) -> float:
+        """Per call, over `number` calls that are queued together, as a model's are."""
+        synchronize()
+        start = time.perf_counter()
+        for _ in range(number):
+            self._kernel(*self._tensors)
+        synchronize()
+        return (time.perf_counter() - start) / number
+
+    def output(self) -> NDArray[Any]:
+        """The last argument, flat."""
+        memory = runtime.aligned(self._nbytes)
+        _copy(self._tensors[-1], runtime.tensor(memory))
+        synchronize()
+        return memory.view(self._dtype)
+
+
+bind = BoundKernel
+
+
+@cache
+def _absence() -> str | None:
+    try:
+        runtime.load_part("libtvm_runtime_cuda.so")
+    except OSError as error:
+        return f"this machine has no NVIDIA driver or no CUDA 13 runtime ({error})"
+    return None if _attribute(_EXISTS) else "this machine has no CUDA device, or its driver is too old for CUDA 13"
+
+
+def _attribute(kind: int) -> Any:
+    return runtime.function("runtime.GetDeviceAttr")(int(_DEVICE.dlpack_device_type()), _DEVICE.index, kind)
+
+
+def _empty(shape: tuple[int, ...], dtype: Any) -> Any:
+    return runtime.function("runtime.TVMTensorAllocWithScope")(tvm_ffi.Shape(shape), dtype, _DEVICE, None)
+
+
+def _copy(source: Any, destination: Any) -> None:
+    runtime.function("runtime.TVMTensorCopyFromTo")(source, destination)
+
+
+def _when_idle(tick: Callable[[], None]) -> Callable[[], None]:
+    def wait_and_tick() -> None:
+        synchronize()
+        tick()
+
+    return wait_and_tick
