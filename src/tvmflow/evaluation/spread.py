@@ -49,9 +49,16 @@ def spread(model: onnx.ModelProto, samples: Sequence[Tensors], change: float) ->
 
 def rounding_rtol(model: onnx.ModelProto, samples: Sequence[Tensors]) -> float:
     """The tolerance that a quantised or 16-bit model needs, where one flipped rounding spreads. For others, 0."""
-    types = {tensor.data_type for tensor in model.graph.initializer}
-    types |= {a.i for node in model.graph.node if node.op_type == "Cast" for a in node.attribute if a.name == "to"}
-    quantised = any("Quantize" in node.op_type or node.op_type.startswith("QLinear") for node in model.graph.node)
-    if not quantised and types.isdisjoint(_COARSE_TYPES):
+    if not any(map(quantises, model.graph.node)) and not has_16_bit_floats(model):
         return 0.0
     return min(_SPREADS * max(spread(model, samples, _KERNEL_ERROR).values()), _MAX_RTOL)
+
+
+def quantises(node: onnx.NodeProto) -> bool:
+    return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear", "QGemm"))
+
+
+def has_16_bit_floats(model: onnx.ModelProto) -> bool:
+    types = {tensor.data_type for tensor in model.graph.initializer}
+    types |= {a.i for node in model.graph.node if node.op_type == "Cast" for a in node.attribute if a.name == "to"}
+    return not types.isdisjoint(_COARSE_TYPES)

@@ -25,6 +25,8 @@ _REFUSED = object()  # stands for the outputs of a refused node
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 # Operators that care for the exact type of a float16 input.
 _NOT_WIDENED = {"Cast", "CastLike", "BitCast", "Identity", "Shape", "Size", "QuantizeLinear", "DequantizeLinear"}
+# Operators that only pick values, and so serve a quantised tensor's float32 twin as well.
+_KEEP_TWINS = {"Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "MaxPool"}
 
 _signature = cache(inspect.signature)
 
@@ -205,7 +207,10 @@ class _Cleaner(Graph):
         if any(is_half) and op not in _NOT_WIDENED and not any(map(callable, attributes.values())):
             return self._apply_in_float32(op, inputs, attributes, outputs, opset)
         if op in RULES:
-            return self._call(RULES[op], inputs, attributes, outputs)
+            results = self._call(RULES[op], inputs, attributes, outputs)
+            if op in _KEEP_TWINS and inputs[0].wide and not results[0].wide:
+                results[0].wide = self._call(RULES[op], [inputs[0].wide, *inputs[1:]], attributes, 1)[0]
+            return results
         if schema and all(value is None or (isinstance(value, Value) and value.is_constant) for value in inputs):
             return self.fold(op, inputs, attributes, outputs, opset)
         if op in KEPT and schema:

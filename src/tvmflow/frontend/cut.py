@@ -63,6 +63,16 @@ def needed_nodes(graph: onnx.GraphProto, outputs: Iterable[str], given: Collecti
     return [nodes[index] for index in order]
 
 
+def variable_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """In order, the nodes that depend on an input."""
+    variable, nodes = {value.name for value in real_inputs(model.graph)}, []
+    for node in needed_nodes(model.graph, [value.name for value in model.graph.output]):
+        if variable.intersection(reads(node)):
+            variable.update(node.output)
+            nodes.append(node)
+    return nodes
+
+
 def cut(model: onnx.ModelProto, input_names: Sequence[str], output_names: Sequence[str]) -> onnx.ModelProto:
     """The part of the model between these tensors. Inputs of the model that the part still needs stay inputs."""
     graph = model.graph

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from tvmflow.errors import InputError
+from tvmflow.frontend.unsigned import make_weights_unsigned
 from tvmflow.frontend.values import Array
 from tvmflow.frontend.weights import save_models
 
@@ -43,10 +44,11 @@ def _run_onnxruntime(model: onnx.ModelProto, samples: Sequence[Tensors]) -> list
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_prepacking", "1")
     with tempfile.TemporaryDirectory(prefix="tvmflow-") as folder:
-        save_models({"model.onnx": model}, Path(folder))
-        session = onnxruntime.InferenceSession(
-            Path(folder, "model.onnx"), options, providers=["CPUExecutionProvider"], enable_fallback=False
-        )
+        path = Path(folder, "model.onnx")
+        save_models({path.name: model}, path.parent)
+        if make_weights_unsigned((saved := onnx.load(path, load_external_data=False)).graph):
+            path.write_bytes(saved.SerializeToString())
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"], enable_fallback=False)
         return [session.run(None, sample) for sample in samples]
 
 

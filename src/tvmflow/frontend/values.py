@@ -42,7 +42,7 @@ class Value:
     # A weight stays in the source model's memory until somebody needs its numbers.
     data: onnx.TensorProto | Array | None = field(default=None, repr=False)
     producer: Node | None = field(default=None, repr=False)
-    # For a float16 value, the float32 one that it was rounded from or widened to.
+    # The float32 value that a float16 or quantised one was cast from or to.
     wide: Value | None = field(default=None, repr=False)
 
     @property

@@ -15,6 +15,13 @@ def variadic(op: str, g: Graph, *terms: Value) -> Value:
     return result / len(terms) if op == "Mean" else result
 
 
+@rule("Add")
+def add(g: Graph, x: Value, y: Value) -> Value:
+    """PyTorch exports attention without a mask as one with a mask of zeros."""
+    is_needless = y.is_constant and not x.is_constant and x.dtype == y.dtype and y.rank > 1 and not y.array.any()
+    return x if is_needless and np.broadcast_shapes(x.shape, y.shape) == x.shape else g.keep("Add", x, y)
+
+
 @rule(*(f"Reduce{kind}" for kind in "Sum Mean Max Min Prod L1 L2 LogSum LogSumExp SumSquare".split()))  # noqa: SIM905
 def reduction(
     op: str, g: Graph, x: Value, axes: Value | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0

@@ -1,5 +1,7 @@
 """The fused operators that ONNX Runtime's transformer optimiser leaves, taken apart again."""
 
+from typing import Any
+
 import numpy as np
 
 from tvmflow.frontend.rules.movement import positions
@@ -101,29 +103,14 @@ def attention(
     past: Value | None = None,
     score_bias: Value | None = None,
     *,
-    num_heads: int,
     do_rotary: int = 0,
-    mask_filter_value: float = -10000.0,
     qkv_hidden_sizes: list[int] | None = None,
-    scale: float = 0.0,
-    unidirectional: int = 0,
+    **attributes: Any,
 ) -> Value:
     require(not past and not do_rotary, "a key-value cache or rotary embedding")
     sizes = g.constant(qkv_hidden_sizes or [weights.shape[1] // 3] * 3, np.int64)
     query, key, value = (x @ part for part in g.apply("Split", [weights, sizes], {"axis": 1}, 3))
-    return multi_head_attention(
-        g,
-        query,
-        key,
-        value,
-        bias,
-        mask,
-        score_bias,
-        num_heads=num_heads,
-        mask_filter_value=mask_filter_value,
-        scale=scale,
-        unidirectional=unidirectional,
-    )
+    return g.op("com.microsoft.MultiHeadAttention", query, key, value, bias, mask, score_bias, **attributes)
 
 
 @rule("com.microsoft.MultiHeadAttention")

@@ -82,6 +82,8 @@ def dropout(
 def cast(g: Graph, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
     if x.dtype == tensor_dtype_to_np_dtype(to):
         return x
+    if x.wide and x.dtype.kind in "iu" and to == onnx.TensorProto.FLOAT:
+        return x.wide
     if x.is_constant:
         modes = {"to": to, "saturate": saturate, "round_mode": round_mode}
         return g.fold("Cast", [x], modes, 1, onnx.defs.onnx_opset_version())[0]

@@ -1,4 +1,7 @@
-"""The quantised operators, as exact arithmetic in wider types."""
+"""The quantised operators, as arithmetic in wider types.
+
+Each integer result keeps a float32 twin, which the next operator reads, so integers are made only where needed.
+"""
 
 from typing import Any
 
@@ -23,7 +26,18 @@ def _spread(parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value
 def _saturate(g: Graph, x: Value, zero: Value | None, dtype: np.dtype[Any]) -> Value:
     require(dtype.kind in "iu", f"quantising to {dtype}")
     rounded, limits = g.op("Round", x.cast(np.float32)), np.iinfo(dtype)
-    return g.op("Clip", rounded + zero.cast(np.float32) if zero else rounded, limits.min, limits.max).cast(dtype)
+    clipped = g.op("Clip", rounded + zero.cast(np.float32) if zero else rounded, limits.min, limits.max)
+    return _with_twin(clipped.cast(dtype), clipped)
+
+
+def _with_twin(integers: Value, twin: Value) -> Value:
+    integers.wide = twin
+    return integers
+
+
+def _whole(total: Value) -> Value:
+    """A sum to be requantised. Rounding it first keeps ties as ties, whichever kernel computes it."""
+    return total.graph.op("Round", total.cast(np.float32))
 
 
 def _centred(x: Value, zero: Value | None, axis: int, dtype: type, block_size: int = 0) -> Value:
@@ -75,12 +89,13 @@ def dynamic_quantize(g: Graph, x: Value) -> tuple[Value, Value, Value]:
 
 @rule("MatMulInteger")
 def matmul_integer(g: Graph, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None) -> Value:
-    """In float32, which has the fast kernels, where no sum can leave the integers that float32 holds exactly."""
     right = _centred(b, b_zero, -1, np.float32)
+    product = _centred(a, a_zero, -2, np.float32) @ right
     column = np.abs(right.array).sum(axis=max(0, b.rank - 2)).max() if right.is_constant else 255 * a.shape[-1]
+    # float32 has the fast kernels, and is exact where no sum can leave the integers that it holds.
     if 255 * column < _EXACT_IN_FLOAT32:
-        return g.op("Round", _centred(a, a_zero, -2, np.float32) @ right).cast(np.int32)
-    return _centred(a, a_zero, -2, np.int32) @ right.cast(np.int32)
+        return _with_twin(g.op("Round", product).cast(np.int32), product)
+    return _with_twin(_centred(a, a_zero, -2, np.int32) @ right.cast(np.int32), product)
 
 
 @rule("QLinearMatMul")
@@ -95,7 +110,7 @@ def quantised_matmul(
     scale: Value,
     zero: Value,
 ) -> Value:
-    total = matmul_integer(g, a, b, a_zero, b_zero).cast(np.float32)
+    total = _whole(matmul_integer(g, a, b, a_zero, b_zero))
     factor = _spread(a_scale, a, -2) * _spread(b_scale, b, -1) / _spread(scale, total, -2)
     return _saturate(g, total * factor, _spread(zero, total, -2), zero.dtype)
 
@@ -104,8 +119,11 @@ def quantised_matmul(
 def conv_integer(
     g: Graph, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None, **attributes: Any
 ) -> Value:
-    operands = _centred(x, x_zero, 1, np.float64), _centred(w, w_zero, 0, np.float64)
-    return g.op("Conv", *operands, **attributes).cast(np.int32)
+    exact, twin = (
+        g.op("Conv", _centred(x, x_zero, 1, dtype), _centred(w, w_zero, 0, dtype), **attributes)
+        for dtype in (np.float64, np.float32)
+    )
+    return _with_twin(exact.cast(np.int32), twin)
 
 
 @rule("QLinearConv")
@@ -122,7 +140,7 @@ def quantised_conv(
     bias: Value | None = None,
     **attributes: Any,
 ) -> Value:
-    total = conv_integer(g, x, w, x_zero, w_zero, **attributes)
-    total = (total + bias.along(1, x.rank) if bias else total).cast(np.float32)
+    total = _whole(conv_integer(g, x, w, x_zero, w_zero, **attributes))
+    total = total + bias.cast(np.float32).along(1, x.rank) if bias else total
     factor = x_scale.reshape() * _spread(w_scale, total, 1) / scale.reshape()
     return _saturate(g, total * factor, zero.reshape(), zero.dtype)

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tvmflow.frontend.rules.movement import unstack
 from tvmflow.frontend.rules.registry import require, rule
+from tvmflow.frontend.rules.windows import window
 from tvmflow.frontend.values import Graph, Value
-
-Ints = list[int] | None
 
 
 def _taps(g: Graph, place: Value, mode: str) -> tuple[Value, Value]:
@@ -104,13 +104,11 @@ def roi_align(
     return rows @ (x if x.shape[0] == 1 else g.op("Gather", x, images)) @ columns.transpose(0, 1, 3, 2)
 
 
-def _patch_places(
-    sizes: Sequence[int], kernel: Sequence[int], pads: Ints, strides: Ints, dilations: Ints
-) -> np.ndarray:
+def _patch_places(sizes: Sequence[int], geometry: dict[str, list[int]]) -> np.ndarray:
     """The coordinates that a convolution reads, as [axis, *kernel, *output]."""
-    rank = len(kernel)
-    before, after = np.reshape(pads or [0] * 2 * rank, (2, rank))
-    steps, gaps = np.array(strides or [1] * rank), np.array(dilations or [1] * rank)
+    kernel, rank = geometry["kernel_shape"], len(sizes)
+    before, after = np.reshape(geometry["pads"], (2, rank))
+    steps, gaps = np.array(geometry["strides"]), np.array(geometry["dilations"])
     counts = (before + sizes + after - (np.array(kernel) - 1) * gaps - 1) // steps + 1
     grid = np.indices((*kernel, *counts))
     return np.stack([grid[a] * gaps[a] + grid[rank + a] * steps[a] - before[a] for a in range(rank)])
@@ -125,16 +123,13 @@ def deform_conv(
     bias: Value | None = None,
     mask: Value | None = None,
     *,
-    dilations: Ints = None,
     group: int = 1,
-    kernel_shape: Ints = None,
     offset_group: int = 1,
-    pads: Ints = None,
-    strides: Ints = None,
+    **sliding: Any,
 ) -> Value:
     batch, _, *sizes = x.shape
-    kernel, rows = kernel_shape or w.shape[2:], batch * offset_group
-    regular = _patch_places(sizes, kernel, pads, strides, dilations).reshape(len(sizes), -1)
+    kernel, rows = w.shape[2:], batch * offset_group
+    regular = _patch_places(sizes, window(x, kernel, **sliding)).reshape(len(sizes), -1)
     shifts = unstack(offset.reshape(rows, math.prod(kernel), len(sizes), -1), 2)
     places = [shift.reshape(rows, -1) + g.constant(base, x.dtype) for shift, base in zip(shifts, regular, strict=True)]
     patches = _interpolate(g, x.reshape(rows, -1, *sizes), places)
@@ -145,10 +140,8 @@ def deform_conv(
 
 
 @rule("Col2Im")
-def col2im(
-    g: Graph, x: Value, image: Value, block: Value, *, dilations: Ints = None, pads: Ints = None, strides: Ints = None
-) -> Value:
-    places = _patch_places(image.ints, block.ints, pads, strides, dilations).reshape(image.size, -1)
+def col2im(g: Graph, x: Value, image: Value, block: Value, **sliding: Any) -> Value:
+    places = _patch_places(image.ints, window(x, block.ints, **sliding)).reshape(image.size, -1)
     inside = np.flatnonzero(((places >= 0) & (places < image.array[:, None])).all(axis=0))
     columns = g.op("Gather", x.reshape(-1, places.shape[1]), inside, axis=1)
     targets = g.op("Expand", np.ravel_multi_index(tuple(places[:, inside]), image.ints), list(columns.shape))

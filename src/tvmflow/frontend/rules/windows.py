@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from tvmflow.errors import UnsupportedError
 from tvmflow.frontend.rules.registry import require, rule
 from tvmflow.frontend.values import Graph, Value
 
@@ -20,11 +22,15 @@ def _halves(totals: Sequence[int], auto_pad: str) -> list[int]:
     return small + large if auto_pad == "SAME_UPPER" else large + small
 
 
-def _geometry(
-    x: Value, kernel: Sequence[int], auto_pad: str, pads: Ints, strides: Ints, dilations: Ints
-) -> dict[str, list[int]]:
+def window(x: Value, kernel: Sequence[int], auto_pad: str = "NOTSET", **given: list[int]) -> dict[str, list[int]]:
+    """The explicit attributes of a sliding window, from a node's own."""
+    if unknown := sorted(given.keys() - {"kernel_shape", "pads", "strides", "dilations"}):
+        raise UnsupportedError(f"the attribute {unknown[0]} is not supported")
     require(auto_pad in ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"), f"auto_pad={auto_pad!r}")
-    strides, dilations = strides or [1] * len(kernel), dilations or [1] * len(kernel)
+    if list(given.get("kernel_shape") or kernel) != list(kernel):
+        raise ValueError(f"its kernel_shape {given['kernel_shape']} is not that of its weights, {list(kernel)}")
+    strides, dilations = (given.get(name) or [1] * len(kernel) for name in ("strides", "dilations"))
+    pads = given.get("pads")
     if auto_pad.startswith("SAME"):
         sizes = zip(x.shape[2:], strides, _spans(kernel, dilations), strict=True)
         pads = _halves([max(0, (-(-n // stride) - 1) * stride + span - n) for n, stride, span in sizes], auto_pad)
@@ -33,24 +39,16 @@ def _geometry(
     return {"kernel_shape": list(kernel), "pads": pads, "strides": strides, "dilations": dilations}
 
 
-@rule("Conv")
-def conv(
-    g: Graph,
-    x: Value,
-    w: Value,
-    bias: Value | None = None,
-    *,
-    auto_pad: str = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Value:
+def _check_weights(x: Value, w: Value, channels: int) -> None:
     require(3 <= x.rank <= 5, f"an input of rank {x.rank}")
-    if x.shape[1] != w.shape[1] * group or tuple(kernel_shape or w.shape[2:]) != w.shape[2:]:
+    if x.shape[1] != channels:
         raise ValueError(f"weights of shape {list(w.shape)} do not fit an input of shape {list(x.shape)}")
-    return g.keep("Conv", x, w, bias, group=group, **_geometry(x, w.shape[2:], auto_pad, pads, strides, dilations))
+
+
+@rule("Conv")
+def conv(g: Graph, x: Value, w: Value, bias: Value | None = None, *, group: int = 1, **sliding: Any) -> Value:
+    _check_weights(x, w, w.shape[1] * group)
+    return g.keep("Conv", x, w, bias, group=group, **window(x, w.shape[2:], **sliding))
 
 
 @rule("ConvTranspose")
@@ -61,19 +59,14 @@ def conv_transpose(
     bias: Value | None = None,
     *,
     auto_pad: str = "NOTSET",
-    dilations: Ints = None,
     group: int = 1,
-    kernel_shape: Ints = None,
     output_padding: Ints = None,
     output_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    **sliding: Any,
 ) -> Value:
-    require(3 <= x.rank <= 5, f"an input of rank {x.rank}")
-    if x.shape[1] != w.shape[0] or tuple(kernel_shape or w.shape[2:]) != w.shape[2:]:
-        raise ValueError(f"weights of shape {list(w.shape)} do not fit an input of shape {list(x.shape)}")
+    _check_weights(x, w, w.shape[0])
     rank = x.rank - 2
-    geometry = _geometry(x, w.shape[2:], auto_pad, pads, strides, dilations)
+    geometry = window(x, w.shape[2:], auto_pad, **sliding)
     extra = np.array(output_padding or [0] * rank)
     if output_shape or auto_pad.startswith("SAME"):
         sizes, steps = np.array(x.shape[2:]), np.array(geometry["strides"])
@@ -84,11 +77,11 @@ def conv_transpose(
     return g.keep("ConvTranspose", x, w, bias, group=group, output_padding=extra.tolist(), **geometry)
 
 
-def _pool_geometry(
-    x: Value, kernel: list[int], auto_pad: str, pads: Ints, strides: Ints, dilations: Ints, ceil_mode: int
+def _pool_window(
+    x: Value, kernel: list[int], auto_pad: str = "NOTSET", ceil_mode: int = 0, **sliding: list[int]
 ) -> tuple[dict[str, list[int]], int]:
     """With `ceil_mode` set only where it adds a window."""
-    geometry = _geometry(x, kernel, auto_pad, pads, strides, dilations)
+    geometry = window(x, kernel, auto_pad, **sliding)
     before, after = np.reshape(geometry["pads"], (2, -1))
     room, steps = x.shape[2:] + before + after - _spans(kernel, geometry["dilations"]), np.array(geometry["strides"])
     adds = (room % steps != 0) & ((room // steps + 1) * steps < x.shape[2:] + before)
@@ -97,19 +90,9 @@ def _pool_geometry(
 
 @rule("MaxPool")
 def max_pool(
-    g: Graph,
-    x: Value,
-    *,
-    kernel_shape: list[int],
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Ints = None,
-    pads: Ints = None,
-    storage_order: int = 0,
-    strides: Ints = None,
-    outputs: int,
+    g: Graph, x: Value, *, kernel_shape: list[int], storage_order: int = 0, outputs: int, **sliding: Any
 ) -> tuple[Value, ...]:
-    geometry, ceil_mode = _pool_geometry(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    geometry, ceil_mode = _pool_window(x, kernel_shape, **sliding)
     y = g.keep("MaxPool", x, ceil_mode=ceil_mode, **geometry)
     if outputs == 1:
         return (y,)
@@ -134,19 +117,8 @@ def max_pool(
 
 
 @rule("AveragePool")
-def average_pool(
-    g: Graph,
-    x: Value,
-    *,
-    kernel_shape: list[int],
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Value:
-    geometry, ceil_mode = _pool_geometry(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+def average_pool(g: Graph, x: Value, *, kernel_shape: list[int], count_include_pad: int = 0, **sliding: Any) -> Value:
+    geometry, ceil_mode = _pool_window(x, kernel_shape, **sliding)
     # ONNX Runtime and onnx's evaluator divide such a pool's last window by different counts.
     dilated = max(geometry["dilations"]) > 1
     require(not (ceil_mode and count_include_pad and dilated), "dilations with ceil_mode and count_include_pad")
@@ -154,19 +126,8 @@ def average_pool(
 
 
 @rule("LpPool")
-def lp_pool(
-    g: Graph,
-    x: Value,
-    *,
-    kernel_shape: list[int],
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Ints = None,
-    p: int = 2,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Value:
-    geometry, ceil_mode = _pool_geometry(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+def lp_pool(g: Graph, x: Value, *, kernel_shape: list[int], p: int = 2, **sliding: Any) -> Value:
+    geometry, ceil_mode = _pool_window(x, kernel_shape, **sliding)
     powers = g.op("Pow", g.op("Abs", x), p)
     if ceil_mode:
         # Windows that overhang must be divided by the whole kernel too, so they get real padding.
@@ -194,7 +155,7 @@ def max_unpool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Value:
-    geometry = _geometry(x, kernel_shape, "NOTSET", pads, strides, None)
+    geometry = window(x, kernel_shape, pads=pads or [], strides=strides or [])
     sizes = (
         (np.array(x.shape[2:]) - 1) * geometry["strides"] + kernel_shape - np.reshape(geometry["pads"], (2, -1)).sum(0)
     )
