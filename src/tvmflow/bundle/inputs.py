@@ -17,6 +17,9 @@ class Signature:
         self._dtypes = [np.dtype(port.dtype) for port in ports]
         self._buckets = list(zip(*(port.shapes for port in ports), strict=True)) or [()]
 
+    def __str__(self) -> str:
+        return "; ".join(map(self._spelled, self._buckets))
+
     def accept(self, inputs: Mapping[str, Any]) -> tuple[int, list[NDArray[Any]]]:
         """The bucket of these inputs, and the inputs as arrays in the model's order."""
         if not isinstance(inputs, Mapping):
@@ -28,8 +31,7 @@ class Signature:
         arrays = [_checked(p, dtype, inputs[p.name]) for p, dtype in zip(self._ports, self._dtypes, strict=True)]
         shapes = tuple(array.shape for array in arrays)
         if shapes not in self._buckets:
-            built = "; ".join(map(self._spelled, self._buckets))
-            raise InputError(f"the bundle has no bucket for {self._spelled(shapes)}; it was built for {built}")
+            raise InputError(f"the bundle has no bucket for {self._spelled(shapes)}; it was built for {self}")
         return self._buckets.index(shapes), arrays
 
     def _listed(self) -> str:

@@ -147,6 +147,9 @@ class Manifest(Frozen):
     # Set where verification made the build give up its least exact kernels.
     max_inexactness: float | None = None
     verification: Verification | None = None
+    # The tolerance that an unverified bundle is to be verified with, where it is not the default.
+    rtol: float | None = None
+    atol: float | None = None
 
     @model_validator(mode="after")
     def _whole(self) -> Self:

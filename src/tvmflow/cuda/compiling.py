@@ -25,7 +25,7 @@ _MAX_LOCAL_BYTES = 512 << 10
 
 
 def compile_kernel(task: StockTask, hardware: Hardware, trace: Any = None, symbol: str = "kernel") -> bytes:
-    """For `objects`: the host's object code of `symbol(*inputs, output)`, and the IR of the kernels that it launches."""
+    """For `objects`: the host's object code of `symbol(*inputs, output)`, and the IR of what it launches."""
     assert hardware.gpu
     functions = default_schedules(task.prim_func(), hardware) if trace is None else [replay(task, trace)]
     problems = []

@@ -1,0 +1,40 @@
+"""Other forms of a bundle. Exporting runs none of the bundle's code, so it works for any target."""
+
+import logging
+import os
+import tempfile
+from pathlib import Path
+
+from tvmflow.bundle import files
+from tvmflow.bundle.manifest import MANIFEST
+from tvmflow.errors import InputError
+from tvmflow.export.forms import WRITERS
+
+log = logging.getLogger(__name__)
+_BY_SUFFIX = {".so": "so", ".tar": "objects", ".json": "graph", ".params": "params", ".txt": "bytecode"}
+
+
+def export(
+    bundle: str | os.PathLike[str], out: str | os.PathLike[str], format: str | None = None, cc: str | None = None
+) -> Path:
+    """Write one form of a bundle, whole or not at all. Without `format`, the suffix of `out` says which."""
+    path = Path(out).expanduser()
+    form = format.lower() if format else _BY_SUFFIX.get(path.suffix.lower())
+    if form is None:
+        raise InputError(f"give --format ({', '.join(WRITERS)}), or an --out that ends in {', '.join(_BY_SUFFIX)}")
+    if form not in WRITERS:
+        raise InputError(f"there is no format {format!r}; the formats are {', '.join(WRITERS)}")
+    folder = files.locate(bundle).resolve()
+    manifest = files.check(folder)
+    if path.resolve() in {folder / name for name in (*manifest.files, MANIFEST)}:
+        raise InputError(f"{path} is a file of the bundle itself")
+    if not (manifest.verification and manifest.verification.passed):
+        log.warning("%s is unverified: run `tvmflow bench` on a machine that can run it", manifest.name)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".tvmflow-", dir=path.parent) as scratch:
+            WRITERS[form](folder, manifest, draft := Path(scratch, "draft").absolute(), cc)
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    return path
