@@ -22,8 +22,6 @@ class Workers:
 
     # How many assignments a round should hold at least.
     count = 1
-    # Task runs that ended in other processes.
-    remote_runs = 0
 
     def map(self, task: "Task[[T], R]", items: Sequence[T]) -> Iterator[R]:
         """The task's result for each item, in the order in which they complete."""

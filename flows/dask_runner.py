@@ -44,12 +44,9 @@ class DaskWorkers(Workers):
         try:
             while pending:
                 for done in self._some_done(list(pending)):
-                    # A result is fetched from its worker. If that has just died, the task is to run again.
-                    with suppress(TimeoutError):
-                        state = _state_of(done, task.name)
+                    if (state := _state_of(done, task.name)) is not None:
                         del pending[done]
                         done.release()
-                        self.remote_runs += 1
                         yield state.result()
         finally:
             self._abandon(pending)
@@ -80,6 +77,8 @@ class DaskWorkers(Workers):
 def _state_of(future: Any, name: str) -> Any:
     try:
         return future.result(timeout=5 * _POLL_SECONDS)
+    except TimeoutError:
+        return None  # its worker died with the result, so it runs again
     except distributed.KilledWorker as error:
         raise TvmflowError(f"several Dask workers died while they ran {name}; see their logs") from error
     except CancelledError as error:

@@ -2,18 +2,20 @@
 
 import asyncio
 import importlib
-import os
+import logging
 import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from tvmflow import isolation
-from tvmflow.errors import TvmflowError
-from tvmflow.flows import dask_pool
-from tvmflow.hardware import Hardware
+from tvmflow import isolation, steps, targets
+from tvmflow.errors import TvmflowError, UnsupportedError
+from tvmflow.flows import client, dask_pool
+from tvmflow.hardware import Hardware, usable_cores
+from tvmflow.settings import Settings
 from tvmflow.store import Store, open_store, outbox
+from tvmflow.targets import TargetOptions
 from tvmflow.tuning import measure
 from tvmflow.tuning.session import BATCH
 
@@ -24,22 +26,34 @@ _QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.i
 _stores: dict[str, Store] = {}
 
 
-def serve(address: str, hardware: Sequence[Hardware], on_joined: Callable[[str], object]) -> None:
+def serve(address: str, places: Sequence[TargetOptions], announce: Callable[[str], object], verbose: bool) -> None:
     """Work until SIGINT or SIGTERM. Raises if the scheduler cannot be joined, or goes away."""
     dask_pool.require_extra()
+    isolation.start()
+    client.configure(Settings(), verbose)
     import dask
 
-    os.environ.setdefault("DO_NOT_TRACK", "1")
+    hardware = [isolation.call(_served, where) for where in places]
     # Imported now, so that the first task does not spend its search's budget on it.
     for module in ("prefect.task_engine", "prefect_dask", "tvmflow.flows.optimize"):
         importlib.import_module(module)
+    logging.getLogger("distributed").setLevel(logging.INFO if verbose else logging.ERROR)
     with dask.config.set(_QUIET):
-        stopped = asyncio.run(_work(address, hardware, on_joined))
+        stopped = asyncio.run(_work(address, hardware, announce))
     if not stopped:
         raise TvmflowError("the Dask scheduler has gone")
 
 
-async def _work(address: str, hardware: Sequence[Hardware], on_joined: Callable[[str], object]) -> bool:
+def _served(where: TargetOptions) -> Hardware:
+    """This machine as a job with that target sees it. Raises if it could not build and time that job's kernels."""
+    hardware = targets.hardware_for(where)
+    if reason := targets.obstacle(hardware, where):
+        raise UnsupportedError(f"this machine cannot serve the target {where.target}: its code is {reason}")
+    steps.check_target(hardware, where, True)
+    return hardware.model_copy(update={"threads": usable_cores()})
+
+
+async def _work(address: str, hardware: Sequence[Hardware], announce: Callable[[str], object]) -> bool:
     import distributed
 
     with dask_pool.reaching(address):
@@ -56,7 +70,8 @@ async def _work(address: str, hardware: Sequence[Hardware], on_joined: Callable[
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    on_joined(worker.address)
+    offer = dask_pool.describe({worker.address: worker.state.total_resources})
+    announce(f"Joined {address} from {worker.address} as {offer}. Press Ctrl-C to stop.")
     chores = [asyncio.create_task(chore) for chore in (stop.wait(), worker.finished(), _tidy_when_idle(worker))]
     await asyncio.wait(chores, return_when=asyncio.FIRST_COMPLETED)
     await worker.close(executor_wait=False)

@@ -1,93 +1,113 @@
 """Which record wins."""
 
 import math
-from bisect import bisect_right
+import pickle
+import statistics
+import struct
+import tempfile
 from collections.abc import Hashable, Iterable
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
+from typing import IO, NamedTuple
 
+from tvmflow.errors import TvmflowError
 from tvmflow.records.log import PathLike, read, write
-from tvmflow.records.record import Candidate, Record, current_version
+from tvmflow.records.record import STOCK, Candidate, Record, current_version
 
-Score = tuple[float, float]
-_NEWEST_KEPT = 7
-
-
-def score(record: Record) -> Score:
-    """Lower is better. A bare latency, which drifts with the machine, counts only where no ratio is known."""
-    return (math.inf, math.inf) if record.failure else (record.relative or math.inf, record.latency)
+# All but what a contest's records have in common.
+_OWN_FIELDS = tuple(name for name in Record.model_fields if name not in ("task_key", "task", "hardware"))
+_own_values = itemgetter(*_OWN_FIELDS)
+_SPOOLED_BYTES = 32 << 20
+_PACKED = struct.Struct("??dddqq")
 
 
-class _Contest:
-    """Finds the winner among comparable records, in any order and in little memory."""
+class _Entry(NamedTuple):
+    """What decides between records. Of one candidate's entries, the greatest counts."""
 
-    def __init__(self) -> None:
-        self.confirmed: dict[Candidate, Record] = {}
-        # Trials that no newer trial beats, best first: any of them may be the best since the last confirmation.
-        self.trials: list[tuple[Score, float, Record]] = []
-        # The fastest of those that were never compared with the default, such as imported ones.
-        self.unscaled: Record | None = None
-
-    def add(self, record: Record) -> None:
-        if record.confirmed:
-            if self.confirmed.setdefault(record.candidate, record).timestamp < record.timestamp:
-                self.confirmed[record.candidate] = record
-        elif record.failure:
-            return
-        elif record.relative is None:
-            self.unscaled = min(self.unscaled or record, record, key=score)
-        else:
-            self._add_trial(score(record), record.timestamp, record)
-
-    def _add_trial(self, value: Score, time: float, record: Record) -> None:
-        # Going down the list, trials get slower and newer, so the ones that matter lie around this place.
-        place = bisect_right(self.trials, value, key=itemgetter(0))
-        if place and self.trials[place - 1][1] >= time:
-            return
-        first = place - (place > 0 and self.trials[place - 1][0] == value)
-        self.trials[first : bisect_right(self.trials, time, key=itemgetter(1))] = [(value, time, record)]
-        del self.trials[1:-_NEWEST_KEPT]
-
-    def winner(self) -> Record | None:
-        finalists = [record for record in self.confirmed.values() if not record.failure]
-        since = max((record.timestamp for record in finalists), default=-math.inf)
-        newer = [r for _, time, r in self.trials if time > since and r.candidate not in self.confirmed]
-        best = min(finalists + newer, key=score, default=None)
-        if not self.unscaled or self.unscaled.candidate in self.confirmed:
-            return best
-        only_default = best and best.relative == 1 and not best.confirmed and self.unscaled.latency < best.latency
-        return self.unscaled if best is None or only_default else best
+    confirmed: bool
+    # Timed beside the default. A bare latency, such as an imported one, drifts with the machine.
+    scaled: bool
+    timestamp: float
+    # Both are infinite for a failure.
+    relative: float
+    latency: float
+    candidate: int
+    place: int
 
 
 def pick_best(records: Iterable[Record]) -> list[Record]:
-    """The best valid record for each task, hardware, thread count and version."""
-    contests: dict[Hashable, _Contest] = {}
-    for record in records:
-        current = record.family_version == current_version(record.variant)
-        version = None if current else (record.variant, record.family_version)
-        # A model hashes and compares in Python, which is slow for a million records.
-        key = (record.task_key, *vars(record.hardware).values(), record.tvm_version, version)
-        if (contest := contests.get(key)) is None:
-            contest = contests[key] = _Contest()
-        contest.add(record)
-    return [winner for contest in contests.values() if (winner := contest.winner())]
+    """The best valid record for each task, hardware, thread count and version.
+
+    The order of the records, and repeats among them, change nothing. Any trial may win in the end, once those before
+    it are overruled, so all are remembered: a few numbers in memory, and the rest of a long log in a temporary file.
+    """
+    contests: dict[Hashable, tuple[Record, bytearray]] = {}
+    with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES) as spool:
+        place = 0
+        for record in records:
+            if record.failure and not record.confirmed:
+                continue
+            current = record.family_version == current_version(record.variant)
+            version = None if current else (record.variant, record.family_version)
+            # A model hashes and compares in Python, which is slow for a million records.
+            key = (record.task_key, *vars(record.hardware).values(), record.tvm_version, version)
+            if (contest := contests.get(key)) is None:
+                contest = contests[key] = (record, bytearray())
+            contest[1].extend(_PACKED.pack(*_standing(record), _identity(record), place))
+            try:
+                place += spool.write(pickle.dumps(_own_values(vars(record))))
+            except OSError as error:
+                raise TvmflowError(f"cannot write to {tempfile.gettempdir()}: {error.strerror}; set TMPDIR") from error
+        tied = (
+            [_restored(first, spool, entry.place) for entry in _winners(map(_Entry._make, _PACKED.iter_unpack(packed)))]
+            for first, packed in contests.values()
+        )
+        return [min(winners, key=Record.to_line) for winners in tied if winners]
 
 
-def contenders(records: Iterable[Record]) -> list[Record]:
-    """Those of one task's records that can still win, best first: confirmations, and trials since the last final."""
-    latest = list(standings(records).values())
-    since = max((r.timestamp for r in latest if r.confirmed and not r.failure), default=-math.inf)
-    return [r for r in latest if not r.failure and (r.confirmed or not r.relative or r.timestamp > since)]
+def _identity(record: Record) -> int:
+    """Of the record's candidate, which takes several times as long to make."""
+    return hash(
+        record.candidate if record.variant == STOCK else (record.variant, *sorted((record.knobs or {}).items()))
+    )
+
+
+def _standing(record: Record) -> tuple[bool, bool, float, float, float]:
+    if record.failure:
+        return record.confirmed, record.confirmed, record.timestamp, math.inf, math.inf
+    scaled = record.confirmed or record.relative is not None
+    return record.confirmed, scaled, record.timestamp, record.relative or math.inf, statistics.median(record.seconds)
+
+
+def _winners(entries: Iterable[_Entry]) -> list[_Entry]:
+    """The rule. It gives several entries only if they tie in every respect."""
+    ordered = sorted(entries)
+    latest = {entry.candidate: entry for entry in ordered}
+    working = [entry for entry in latest.values() if entry.latency < math.inf]
+    # A final has judged the trials before it, by closer timings than theirs.
+    final = max((entry.timestamp for entry in working if entry.confirmed), default=-math.inf)
+    contending = [entry for entry in working if entry.confirmed or not entry.scaled or entry.timestamp > final]
+    if not contending:
+        return []
+    best = min(contending, key=_merit)
+    if best.relative == 1 and not best.confirmed:  # nothing has beaten the default, but an imported timing may
+        best = min([best, *(entry for entry in contending if not entry.scaled)], key=lambda e: (e.latency, _merit(e)))
+    return [e for e in ordered if e.latency == best.latency and e[:5] == best[:5] == latest[e.candidate][:5]]
+
+
+def _merit(entry: _Entry) -> tuple[float, ...]:
+    return entry.relative, entry.latency, not entry.confirmed, -entry.timestamp
+
+
+def _restored(first: Record, spool: IO[bytes], place: int) -> Record:
+    spool.seek(place)
+    return first.model_copy(update=dict(zip(_OWN_FIELDS, pickle.load(spool), strict=True)))
 
 
 def best_of(records: Iterable[Record]) -> Record | None:
-    """One task's winner. Unlike a streaming contest, this remembers the runners-up of an overruled trial."""
-    known = list(records)
-    overruled = {r.candidate for r in known if r.confirmed}
-    remaining = contenders(r for r in known if r.confirmed or (r.relative and r.candidate not in overruled))
-    imported = [r for r in known if not r.relative and not r.confirmed and r.candidate not in overruled]
-    return next(iter(pick_best([*remaining, *imported])), None)
+    """The winner among one task's comparable records."""
+    return next(iter(pick_best(records)), None)
 
 
 def pick_best_into(inputs: Iterable[PathLike | Record], output: PathLike) -> list[Record]:
@@ -100,4 +120,11 @@ def pick_best_into(inputs: Iterable[PathLike | Record], output: PathLike) -> lis
 def standings(records: Iterable[Record]) -> dict[Candidate, Record]:
     """For one task, what is known of each candidate: its last confirmation, else its last trial. Best first."""
     latest = {r.candidate: r for r in sorted(records, key=lambda r: (r.confirmed, r.timestamp))}
-    return dict(sorted(latest.items(), key=lambda item: score(item[1])))
+    return dict(sorted(latest.items(), key=lambda item: _standing(item[1])[3:]))
+
+
+def contenders(records: Iterable[Record]) -> list[Record]:
+    """Those of one task's records that a final may time again, best first: confirmations, and trials since the last."""
+    latest = list(standings(records).values())
+    since = max((r.timestamp for r in latest if r.confirmed and not r.failure), default=-math.inf)
+    return [r for r in latest if not r.failure and (r.confirmed or not r.relative or r.timestamp > since)]

@@ -1,19 +1,23 @@
 """Logs: files with one record a line."""
 
+import io
 import json
 import logging
 import os
-import uuid
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from tvmflow.errors import InputError
 from tvmflow.records.record import FORMAT_VERSION, Record
+from tvmflow.store.files import replacing
 
 log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
+# Far above a record with the longest trace. Without a limit, a large file with no line ends would fill the memory.
+LONGEST_LINE = 16 << 20
 _GONE = "its schedules are for {}, which TVM has removed, so they cannot be applied; tune again with `tvmflow optimize`"
 
 
@@ -26,18 +30,23 @@ def read(sources: PathLike | Iterable[PathLike | Record]) -> Iterator[Record]:
         path = Path(source)
         if (path / "database_workload.json").exists():
             raise InputError(f"{path} is a MetaSchedule database: convert it with `tvmflow records import`")
-        for file in sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]:
+        for file in sorted(path.rglob("[!.]*.[jJ][sS][oO][nN][lL]")) if path.is_dir() else [path]:
             try:
-                with file.open("rb") as lines:
-                    yield from parse(lines, str(file))
+                with file.open("rb") as data:
+                    # Despite its home, this tells the UTF-8, UTF-16 and UTF-32 forms of any text apart.
+                    text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), errors="replace")
+                    yield from parse(iter(partial(text.readline, LONGEST_LINE), ""), str(file))
             except OSError as error:
                 raise InputError(f"cannot read the log {file}: {error.strerror}") from error
 
 
-def parse(lines: Iterable[bytes], name: str) -> Iterator[Record]:
-    torn = None
+def parse(lines: Iterable[str], name: str) -> Iterator[Record]:
+    torn, first = None, True
     for number, line in enumerate(lines, 1):
-        if not line.strip():
+        if len(line) >= LONGEST_LINE:
+            raise InputError(f"{name}, line {number}: a record has at most {LONGEST_LINE >> 20} MB")
+        # Logs that were joined with `cat` have byte order marks in their midst.
+        if not (line := line.lstrip("\N{BYTE ORDER MARK}").strip()):
             continue
         if torn:
             raise InputError(f"{name}, line {torn}: not valid JSON")
@@ -46,14 +55,15 @@ def parse(lines: Iterable[bytes], name: str) -> Iterator[Record]:
         except ValidationError as error:
             if error.errors()[0]["type"] != "json_invalid":
                 raise InputError(f"{name}, line {number}: {_refusal(line, error)}") from None
-            if number == 1 and not line.startswith(b"{"):
-                raise InputError(f"{name} is not a tvmflow log: it does not start with a JSON record") from None
+            if first and (not line.startswith("{") or line == "{"):
+                raise InputError(f"{name} is not a tvmflow log, which has one JSON record on each line") from None
             torn = number
+        first = False
     if torn:
         log.warning("%s: skipped line %d, the last one, which is torn", name, torn)
 
 
-def _refusal(line: bytes, error: ValidationError) -> str:
+def _refusal(line: str, error: ValidationError) -> str:
     match json.loads(line):
         case {"input": _, "config": _, "result": _} | {"i": [_, _, _, _, *_], "r": _}:
             return "this is an AutoTVM log; " + _GONE.format("AutoTVM's templates")
@@ -69,15 +79,8 @@ def _refusal(line: bytes, error: ValidationError) -> str:
 
 def write(path: PathLike, records: Iterable[Record]) -> None:
     """Replace a log atomically; `records` may be streaming from that same file."""
-    path = Path(path)
-    draft = path.parent / f".{path.name}.{uuid.uuid4().hex}"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("w", encoding="utf-8") as file:
-                file.writelines(record.to_line() for record in records)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(Path(path)) as draft, draft.open("w", encoding="utf-8") as file:
+            file.writelines(record.to_line() for record in records)
     except OSError as error:
         raise InputError(f"cannot write the log {path}: {error.strerror}") from error
