@@ -6,10 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import Field
 
 from tvmflow import isolation
 from tvmflow.bundle.manifest import Frozen
-from tvmflow.errors import InputError
+from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.evaluation.peers import PEERS, Inputs, Run, check_peers
 
 if TYPE_CHECKING:
@@ -54,6 +55,8 @@ class Benchmark(Frozen):
     timings: dict[str, Timing]
     # Peers that cannot run the model, each with its reason.
     skipped: dict[str, str]
+    # By symbol, all of a run's calls of each kernel. Empty where the executor cannot time them.
+    kernels_ms: dict[str, float] = Field(default_factory=dict)
 
     def speedup(self, other: str) -> float:
         """How many times as fast as another contestant the bundle is, by their medians."""
@@ -85,8 +88,10 @@ def benchmark(
             skipped[name] = " ".join(str(error).split())[:300]
     with isolation.exclusive_timing():
         timings = interleave(contestants, seconds)
+        kernels_ms = _time_kernels(model, inputs, seconds / 20)
     shapes = {name: np.shape(array) for name, array in inputs.items()}
-    return Benchmark(threads=model.manifest.threads, shapes=shapes, timings=timings, skipped=skipped)
+    threads = model.manifest.threads
+    return Benchmark(threads=threads, shapes=shapes, timings=timings, skipped=skipped, kernels_ms=kernels_ms)
 
 
 def timing_inputs(model: "Model", inputs: Inputs | None, bucket: int) -> Inputs:
@@ -114,6 +119,21 @@ def interleave(contestants: Mapping[str, Run], seconds: float) -> dict[str, Timi
             spent += sum(turns[name][-1])
         order = order[1:] + order[:1]
     return {name: Timing.of(turns[name]) for name in contestants}
+
+
+def _time_kernels(model: "Model", inputs: Inputs, seconds: float) -> dict[str, float]:
+    runs: list[list[float]] = []
+    deadline = time.monotonic() + seconds
+    try:
+        while len(runs) < _MIN_ROUNDS or time.monotonic() < deadline:
+            runs.append(model.time_calls(inputs))
+    except UnsupportedError:
+        return {}
+    spent: dict[str, float] = {}
+    calls = model.manifest.buckets[model.bucket_of(inputs)].calls
+    for call, median in zip(calls, np.median(runs, axis=0).tolist(), strict=True):
+        spent[call.symbol] = spent.get(call.symbol, 0.0) + median * 1e3
+    return spent
 
 
 def _repeat(run: Run, seconds: float) -> list[float]:

@@ -1,8 +1,9 @@
 """A run's params and metrics. Every run uses the same names, so that MLflow can compare any two."""
 
 import json
+import math
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from typing import Any
 
@@ -26,20 +27,27 @@ def params(job: Job, model: StoredModel, hardware: Hardware) -> dict[str, str]:
 
 
 def metrics(summary: Summary) -> dict[str, float]:
-    values = {"speedup_vs_onnxruntime": summary.speedup_vs_onnxruntime, "relative_error": summary.relative_error}
+    """What a run has not measured is NaN."""
+    decision = summary.promotion
+    values: dict[str, float | None] = {
+        "speedup_vs_onnxruntime": summary.speedup_vs_onnxruntime,
+        "speedup_vs_champion": decision.speedup.median if decision and decision.speedup else None,
+        "relative_error": summary.relative_error,
+        "verified": summary.verified,
+        "promoted": summary.promoted,
+    }
     for group in ("latency_ms", "tasks", "trials", "seconds"):
         values |= _prefixed(group, getattr(summary, group))
-    for runtime in (name for name, latency in summary.latency_ms.items() if latency):
-        timings = [benchmark.timings[runtime] for benchmark in summary.benchmarks]
+    for runtime, latency in summary.latency_ms.items():
         for statistic in _STATISTICS:
-            mean = statistics.fmean(getattr(timing, f"{statistic}_ms") for timing in timings)
-            values[f"latency_ms.{runtime}.{statistic}"] = mean
-    return {key: value for key, value in values.items() if value is not None}
+            figures = (getattr(benchmark.timings[runtime], f"{statistic}_ms") for benchmark in summary.benchmarks)
+            values[f"latency_ms.{runtime}.{statistic}"] = latency and statistics.fmean(figures)
+    return {key: math.nan if value is None else float(value) for key, value in values.items()}
 
 
-def curves(curve: list[tuple[float, int, float]]) -> dict[str, list[tuple[int, float]]]:
+def curves(curve: Sequence[tuple[float, int, float]]) -> dict[str, list[tuple[int, float]]]:
     """The search's objective and clock, with the number of trials as the step."""
-    latest = {trials: (seconds, objective) for seconds, trials, objective in curve}
+    latest = {trials: (seconds, objective) for seconds, trials, objective in curve} or {0: (0.0, math.nan)}
     return {
         "tuning.objective_ms": [(trials, objective * 1e3) for trials, (_, objective) in latest.items()],
         "tuning.seconds": [(trials, seconds) for trials, (seconds, _) in latest.items()],

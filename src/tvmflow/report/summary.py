@@ -8,6 +8,7 @@ from pydantic import computed_field
 from tvmflow.bundle.manifest import Frozen
 from tvmflow.evaluation import Benchmark
 from tvmflow.evaluation.timing import OURS
+from tvmflow.promotion.rule import Decision
 
 PEER_NAMES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 
@@ -21,8 +22,12 @@ class Summary(Frozen):
     flow_run_id: str
     verified: bool
     promoted: bool = False
-    # The largest error, as a fraction of its output's largest value.
-    relative_error: float
+    promotion: Decision | None = None
+    # The HTML report's copy in the home.
+    report: str | None = None
+    mlflow_run_url: str | None = None
+    # The largest error, as a fraction of its output's largest value. None if the bundle has not been run.
+    relative_error: float | None
     # total, tuned, reused, default
     tasks: dict[str, int]
     # measured, failed: of the job's whole search, which its models share.
@@ -46,7 +51,7 @@ class Summary(Frozen):
 
 
 def mean_latency(benchmarks: Sequence[Benchmark], name: str) -> float | None:
-    if any(name not in benchmark.timings for benchmark in benchmarks):
+    if not benchmarks or any(name not in benchmark.timings for benchmark in benchmarks):
         return None
     return statistics.fmean(benchmark.timings[name].p50_ms for benchmark in benchmarks)
 

@@ -65,11 +65,20 @@ def print_verdict(console: Console, summary: Summary) -> None:
     console.print()
     print_benchmarks(console, summary.name, summary.benchmarks)
     rows = {
-        "verified": words.error(summary.relative_error),
+        "verified": _accuracy(summary),
         "took": f"{summary.seconds['total']:.0f} s, of which {summary.seconds['tuning']:.0f} s searching",
         "bundle": summary.bundle,
     }
     if not summary.store_uri.endswith(summary.bundle):
         rows["in the store"] = summary.store_uri
-    print_rows(console, rows | {"MLflow run": summary.mlflow_run_id, "Prefect run": summary.flow_run_id})
+    if decision := summary.promotion:
+        rows["registry"] = f"version {decision.version}, " * bool(decision.version) + decision.verdict
+    rows |= {"report": summary.report or "", "MLflow run": summary.mlflow_run_url or summary.mlflow_run_id}
+    print_rows(console, rows | {"Prefect run": summary.flow_run_id})
     console.print()
+
+
+def _accuracy(summary: Summary) -> str:
+    if summary.relative_error is None:
+        return "no: `tvmflow bench` on the target does that"
+    return words.error(summary.relative_error)

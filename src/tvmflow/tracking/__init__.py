@@ -1,5 +1,47 @@
-"""MLflow: an experiment for each model, and a run for each time that it is optimized."""
+"""MLflow: an experiment for each model, a run for each time that it is optimized, and the registry of champions."""
 
-from tvmflow.tracking.runs import Run, Tracker, TrackingError
+import importlib
+import logging
+import os
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Run", "Tracker", "TrackingError"]
+# MLflow reads some of these as it is imported.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+if logging.getLogger("tvmflow").level > logging.INFO:
+    # A command without --verbose: failures reach the user as our errors, without tracebacks.
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
+# With MLflow's 7 retries of 120 s each, one request to a hung server would take a quarter of an hour.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+
+from tvmflow.tracking.champions import bundle_roles, mark_pruned, promote, resolve, rollback
+from tvmflow.tracking.client import RefusedError, TrackingError
+from tvmflow.tracking.registry import Registry
+from tvmflow.tracking.runs import Run, Tracker
+
+if TYPE_CHECKING:
+    from tvmflow.tracking.publishing import publish, recover
+
+__all__ = [
+    "RefusedError",
+    "Registry",
+    "Run",
+    "Tracker",
+    "TrackingError",
+    "bundle_roles",
+    "mark_pruned",
+    "promote",
+    "publish",
+    "recover",
+    "resolve",
+    "rollback",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Publishing imports the search, which finding a champion must do without."""
+    if name not in ("publish", "recover"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.publishing"), name)

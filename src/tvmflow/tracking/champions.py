@@ -1,0 +1,149 @@
+"""Finding a champion, and replacing one by hand."""
+
+import logging
+import re
+from collections.abc import Iterable, Sequence
+
+from tvmflow import isolation, store
+from tvmflow.bundle.manifest import Manifest
+from tvmflow.errors import InputError
+from tvmflow.hardware import Hardware, usable_cores
+from tvmflow.promotion.rule import BY_HAND, Decision, Version
+from tvmflow.report import words
+from tvmflow.targets.machine import this_machine
+from tvmflow.tracking import outbox
+from tvmflow.tracking.client import Connection
+from tvmflow.tracking.names import CHAMPION, alias_of
+from tvmflow.tracking.registry import History, Registry
+
+log = logging.getLogger(__name__)
+
+
+def resolve(uri: str) -> str:
+    """The store URI of `models:/NAME@champion`, `models:/NAME@ALIAS` or `models:/NAME/VERSION`."""
+    match = re.fullmatch(r"models:/(.+)(?:@([\w-]+)|/([0-9]{1,9}))", uri, re.DOTALL)
+    if not match:
+        raise InputError(f"{uri} names no bundle; write models:/NAME@champion or models:/NAME/VERSION")
+    name, alias, number = match.groups()
+    registry = Registry(Connection())
+    version = registry.version(name, int(number)) if number else _by_alias(registry, name, alias)
+    if version.pruned:
+        raise InputError(f"the bundle of {uri} has been pruned")
+    return version.store_uri
+
+
+def rollback(name: str, alias: str = CHAMPION) -> Decision:
+    """Restore the champion before the one that `models:/NAME@ALIAS` finds, and hold back builds like that one."""
+    registry = Registry(Connection())
+    champion = _by_alias(registry, name, alias)
+    seen = registry.standing(name, champion.hardware)
+    if seen.champion != champion:
+        raise InputError(f"{alias} is on version {champion.number} of {name!r}, which is not a champion")
+    for number in reversed(seen.history.numbers[:-1]):
+        try:
+            _check_usable(previous := registry.version(name, number))
+            break
+        except InputError as error:
+            log.warning("skipping version %d: %s", number, error)
+    else:
+        raise InputError(f"version {champion.number} of {name!r} has no earlier champion to go back to")
+    if not registry.move(seen, previous, seen.history.back_to(previous.number)):
+        raise InputError(f"a run has just replaced version {champion.number} of {name!r}, so nothing was rolled back")
+    reason = f"restored in place of version {champion.number}, which was rolled back"
+    decision = Decision(
+        promoted=True, cause="rollback", reason=reason, version=previous.number, champion_version=champion.number
+    )
+    registry.note(previous, decision)
+    registry.mark(champion, "rolled_back_to", str(previous.number))
+    return decision
+
+
+def promote(name: str, number: int) -> Decision:
+    """Make a version the champion of its hardware, and end what rollbacks hold back there."""
+    registry = Registry(Connection())
+    _check_usable(version := registry.version(name, number))
+    while True:
+        seen = registry.standing(name, version.hardware)
+        if registry.move(seen, version, History(champions=seen.history.forward_to(version).champions)):
+            break
+    replaced = seen.champion and seen.champion.number
+    decision = BY_HAND.model_copy(update={"version": number, "champion_version": replaced})
+    registry.note(version, decision)
+    return decision
+
+
+def bundle_roles() -> dict[str, str | None]:
+    """The store URI of every bundle that MLflow knows or will know, with why it must stay, if it must."""
+    registry, roles = Registry(Connection()), {}
+    waiting = {parcel.result.summary.store_uri: "waiting for MLflow" for parcel in outbox.parcels() if parcel.result}
+    versions = {(version.name, version.number): version for version in registry.versions()}
+    for name in {name for name, _ in versions}:
+        roles |= {(name, number): alias for alias, number in registry.aliases(name).items()}
+        for champion in registry.champions(name):
+            earlier = registry.standing(name, champion.hardware).history.numbers[:-1]
+            # An earlier champion may have been deleted from the registry.
+            for number in [number for number in earlier if (name, number) in versions][-1:]:
+                roles.setdefault((name, number), "previous champion")
+            roles[name, champion.number] = CHAMPION
+    kept = {versions[key].store_uri: role for key, role in roles.items() if key in versions}
+    return dict.fromkeys(version.store_uri for version in versions.values()) | waiting | kept
+
+
+def mark_pruned(uris: Iterable[str]) -> None:
+    if gone := set(uris):
+        registry = Registry(Connection())
+        for version in registry.versions():
+            if version.store_uri in gone and not version.pruned:
+                registry.mark(version, "pruned", "true")
+
+
+def is_here(hardware: Hardware) -> bool:
+    """Whether this is the machine's own processor or GPU, whatever the threads. Needs no compiler."""
+    machine = this_machine()
+    if machine.obstacle(hardware, ()):
+        return False
+    if hardware.gpu:
+        return isolation.call(_gpu_name) == hardware.name
+    caches = {1: hardware.l1_bytes, 2: hardware.l2_bytes, 3: hardware.l3_bytes}
+    return machine.name in ("", hardware.name) and caches.items() <= machine.cache_bytes.items()
+
+
+def _gpu_name() -> str | None:
+    from tvmflow.targets.device import local_device
+
+    return local_device(with_gpu=True).gpu_name
+
+
+def _by_alias(registry: Registry, name: str, alias: str) -> Version:
+    aliases = registry.aliases(name)
+    if not (match := re.fullmatch(rf"{CHAMPION}(?:-([0-9]{{1,9}})t)?", alias, re.IGNORECASE)):
+        if alias not in aliases:
+            raise InputError(f"{name!r} has no alias {alias!r}; it has {', '.join(aliases) or 'none'}")
+        return registry.version(name, aliases[alias])
+    threads, champions = match[1] and int(match[1]), registry.champions(name)
+    if fitting := [c for c in champions if is_here(c.hardware) and threads in (None, c.hardware.threads)]:
+        return max(fitting, key=_fit)
+    wanted = f" with {words.count(int(threads), 'thread')}" if match[1] else ""
+    raise InputError(f"{name!r} has no champion for this machine{wanted}; {_listed(champions)}")
+
+
+def _fit(champion: Version) -> tuple[bool, bool, int, int, int]:
+    """A GPU's, else the one with the most threads that the cores allow, else the one with the fewest."""
+    hardware, spare = champion.hardware, usable_cores() - champion.hardware.threads
+    return hardware.gpu is not None, spare >= 0, -abs(spare), len(hardware.features), champion.number
+
+
+def _listed(champions: Sequence[Version]) -> str:
+    found = ", ".join(f"{alias_of(c.hardware)} for {c.hardware.label}" for c in champions)
+    return f"it has {found}" if found else "it has none yet"
+
+
+def _check_usable(version: Version) -> None:
+    if version.pruned:
+        raise InputError("its bundle has been pruned")
+    if is_here(version.hardware):
+        from tvmflow.bundle import load
+
+        load(version.store_uri)
+    else:
+        Manifest.read(store.fetch_folder(version.store_uri))

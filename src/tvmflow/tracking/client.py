@@ -1,0 +1,67 @@
+"""The connection to MLflow, and its errors as ours."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.store.entities.paged_list import PagedList
+
+from tvmflow.credentials import scrub
+from tvmflow.errors import TvmflowError
+from tvmflow.settings import Settings
+
+T = TypeVar("T")
+MISSING = "RESOURCE_DOES_NOT_EXIST"
+_REFUSALS = (MISSING, "RESOURCE_ALREADY_EXISTS", "INVALID_PARAMETER_VALUE", "INVALID_STATE")
+
+
+class TrackingError(TvmflowError):
+    """MLflow cannot be reached, or refused a request."""
+
+
+class RefusedError(TrackingError):
+    """MLflow refused a request, and would refuse it again."""
+
+
+class Connection:
+    """The tracking server or database of the settings. Raises at once if it does not answer."""
+
+    def __init__(self) -> None:
+        settings = Settings()
+        self.uri, self.artifacts = settings.tracking_uri, None
+        with self.explained(), ExitStack() as stack:
+            if not self.uri.startswith(("http://", "https://", "databricks")):
+                # With no server, MLflow would put artifacts into the current folder, and two first runs
+                # would both create the tables.
+                folder = settings.folder("mlflow")
+                self.artifacts = (folder / "artifacts").as_uri()
+                stack.enter_context(FileLock(folder / "database.lock"))
+            self.client = MlflowClient(self.uri)
+            self.client.search_experiments(max_results=1)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except TvmflowError:
+            raise
+        except Exception as error:  # the client passes on what its database, HTTP and artifact libraries raise
+            kind = RefusedError if code_of(error) in _REFUSALS else TrackingError
+            # Not chained: the cause spells out the URL with its password.
+            raise kind(f"MLflow at {scrub(self.uri)}: {' '.join(scrub(str(error)).split())[:400]}") from None
+
+
+def code_of(error: Exception) -> str | None:
+    return getattr(error, "error_code", None)
+
+
+def pages(search: Callable[..., PagedList[T]], *args: Any, **options: Any) -> Iterator[T]:
+    """Every result: MLflow's searches give one page at a time."""
+    token = None
+    while True:
+        page = search(*args, **options, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return

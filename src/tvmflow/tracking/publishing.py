@@ -1,0 +1,192 @@
+"""From a finished build to a model version, a decision, a report and a closed run. Each step can be repeated."""
+
+import hashlib
+import json
+import logging
+import tempfile
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from tvmflow.bundle.manifest import Manifest
+from tvmflow.credentials import scrub, scrub_values
+from tvmflow.errors import TvmflowError
+from tvmflow.job import Job
+from tvmflow.promotion.duel import duel as duel_here
+from tvmflow.promotion.options import PromotionOptions
+from tvmflow.promotion.rule import UNVERIFIED, Decision, Duel, Version, decide
+from tvmflow.report import experiment, html, words
+from tvmflow.report.search_log import KernelRow, SearchLog, kernel_rows
+from tvmflow.report.summary import Summary
+from tvmflow.settings import Settings
+from tvmflow.store import StoreError, UnavailableError
+from tvmflow.store.files import replacing
+from tvmflow.tracking import outbox, pyfunc
+from tvmflow.tracking.champions import is_here
+from tvmflow.tracking.client import RefusedError, TrackingError
+from tvmflow.tracking.names import registered_name
+from tvmflow.tracking.registry import Registry
+from tvmflow.tracking.runs import Run, Tracker, now
+
+S = TypeVar("S", bound=Summary)
+# Takes the champion's store URI. None: the two cannot be timed here.
+DuelWith = Callable[[str], Duel | None]
+log = logging.getLogger(__name__)
+_TABLE = "tasks.json"
+
+
+def publish(run: Run, summary: S, manifest: Manifest, search: SearchLog, job: Job, duel: DuelWith) -> S:
+    """The summary with the decision. If MLflow or the store is down, the result waits for `recover`."""
+    options = PromotionOptions(promote=job.promote, promotion_margin=job.promotion_margin)
+    summary = summary.model_copy(update={"mlflow_run_url": run.url})
+    result = outbox.Result(summary=summary, manifest=manifest, search=search, options=options, where=job.where)
+    parcel, decision = outbox.Parcel(run_id=run.id, ended=now(), result=result), None
+    with outbox.posted(parcel):
+        try:
+            decision = _judge(run, result, duel)
+            _finish(run, result, decision, parcel.ended)
+            outbox.remove(run.id)
+        except Exception as error:
+            if isinstance(error, RefusedError) or not isinstance(error, TrackingError | UnavailableError):
+                outbox.remove(run.id)
+                raise
+            log.warning("%s; the result is kept, and the next run from this home delivers it", error)
+            run.finished = True
+            if decision is None:
+                decision = Decision(promoted=False, cause="pending", reason=f"decided at the next run, since {error}")
+                _keep_report(result, decision)
+    return _decided(summary, decision)
+
+
+def recover(tracker: Tracker) -> None:
+    """Deliver the results that earlier runs had to leave behind, and close the runs that were killed."""
+    try:
+        with closing(outbox.unattended()) as parcels:
+            for parcel in parcels:
+                _deliver_late(tracker, parcel)
+        tracker.close_killed()
+    except TrackingError as error:
+        log.warning("earlier runs are left as they are: %s", error)
+
+
+def _deliver_late(tracker: Tracker, parcel: outbox.Parcel) -> None:
+    result = parcel.result
+
+    def duel(champion_uri: str) -> Duel | None:
+        assert result is not None
+        if not (result.where.is_remote or is_here(result.manifest.hardware)):
+            return None
+        try:
+            return duel_here(result.summary.store_uri, champion_uri, result.options.promotion_margin, result.where)
+        except StoreError:
+            raise
+        except TvmflowError as error:
+            raise RefusedError(f"its bundle cannot be timed: {error}") from error
+
+    try:
+        run = tracker.reopen(parcel.run_id)
+        if result is None:
+            tracker.close(parcel)
+        else:
+            _finish(run, result, _judge(run, result, duel), parcel.ended)
+        outbox.remove(parcel.run_id)
+        log.info("delivered the result of the MLflow run %s", parcel.run_id)
+    except RefusedError as error:
+        log.warning("an earlier result is not delivered, and stays in %s: %s", outbox.set_aside(parcel.run_id), error)
+    except StoreError as error:
+        log.warning("the result of the MLflow run %s still waits: %s", parcel.run_id, error)
+
+
+def _judge(run: Run, result: outbox.Result, duel: DuelWith) -> Decision:
+    """Register a verified bundle and let it challenge the champion, again if a racing run replaces that meanwhile."""
+    verification = result.manifest.verification
+    if not (result.summary.verified and verification and verification.passed):
+        return UNVERIFIED
+    registry, draft, version = Registry(run.tracker), _draft(run, result), None
+    while True:
+        seen = registry.standing(draft.name, draft.hardware)
+        champion = seen.champion
+        # First, so that a duel that fails leaves no version behind.
+        outcome = duel(champion.store_uri) if champion and champion.run_id != run.id else None
+        version = version or registry.register(draft, _log_model(run, result))
+        if version.number in seen.history.numbers:
+            # An earlier delivery, or a person, has promoted it.
+            decision = registry.proposal(version)
+            if champion != version or registry.move(seen, version, seen.history):
+                break
+            continue
+        decision = decide(version, champion, outcome, seen.history.held, result.options)
+        if not decision.promoted:
+            break
+        registry.mark(version, "proposal", decision.model_dump_json())
+        if registry.move(seen, version, seen.history.forward_to(version)):
+            break
+    registry.note(version, decision)
+    return decision
+
+
+def _draft(run: Run, result: outbox.Result) -> Version:
+    summary, manifest = result.summary, result.manifest
+    ports = [[port.name for port in side] for side in (manifest.inputs, manifest.outputs)]
+    return Version(
+        name=registered_name(summary.name),
+        number=0,
+        run_id=run.id,
+        store_uri=summary.store_uri,
+        source_sha256=manifest.source_sha256,
+        model_key=hashlib.sha256(json.dumps([manifest.source_sha256, ports]).encode()).hexdigest(),
+        hardware=manifest.hardware,
+        tvm_version=manifest.versions["tvm"],
+        started=run.started,
+        latency_ms=summary.latency_ms["tvmflow"],
+    )
+
+
+def _log_model(run: Run, result: outbox.Result) -> str:
+    with run.tracker.explained(), tempfile.TemporaryDirectory() as folder:
+        pyfunc.write(Path(folder, "model"), result.summary.store_uri, result.manifest, run.id)
+        run.tracker.client.log_artifacts(run.id, folder)
+    return f"{run.artifact_uri}/model"
+
+
+def _finish(run: Run, result: outbox.Result, decision: Decision, ended: int) -> None:
+    summary, manifest = _decided(result.summary, decision), result.manifest
+    log.info("%s: %s", summary.name, decision.verdict)
+    rows = kernel_rows(summary, manifest, result.search)
+    tags = {
+        "store_uri": summary.store_uri,
+        "stop_reason": summary.stop_reason,
+        "model_version": str(decision.version or ""),
+        "promotion.cause": decision.cause,
+        "promotion.reason": decision.reason,
+        # Another machine may have taken the run for killed during an outage.
+        "error": "",
+        "mlflow.note.content": words.markdown(decision.verdict),
+        # What `log_table` sets. It cannot be used itself, since a repeated call appends the rows again.
+        "mlflow.loggedArtifacts": json.dumps([{"path": _TABLE, "type": "table"}]),
+    }
+    documents = {
+        "report.html": _keep_report(result, decision),
+        "summary.json": scrub_values(summary.model_dump(mode="json")),
+        "manifest.json": manifest.model_dump(mode="json"),
+        _TABLE: {"columns": list(KernelRow.model_fields), "data": scrub_values([[v for _, v in row] for row in rows])},
+    }
+    run.finish(experiment.metrics(summary), experiment.curves(result.search.curve), tags, documents, ended)
+
+
+def _decided(summary: S, decision: Decision) -> S:
+    decision = decision.model_copy(update={"reason": scrub(decision.reason)})
+    report = str(_report_path(summary))
+    return summary.model_copy(update={"promoted": decision.promoted, "promotion": decision, "report": report})
+
+
+def _keep_report(result: outbox.Result, decision: Decision) -> str:
+    page = html.render(_decided(result.summary, decision), result.manifest, result.search)
+    with suppress(OSError), replacing(_report_path(result.summary)) as partial:  # MLflow gets it all the same
+        partial.write_text(page, "utf-8")
+    return page
+
+
+def _report_path(summary: Summary) -> Path:
+    return Settings().home / "reports" / f"{summary.mlflow_run_id}.html"

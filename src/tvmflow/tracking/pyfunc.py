@@ -1,0 +1,73 @@
+"""A bundle as an MLflow pyfunc model. The model holds the bundle's address, not a second copy of its weights."""
+
+import json
+import platform
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from mlflow.models import Model as Description
+from mlflow.models import ModelSignature
+from mlflow.types import Schema, TensorSpec
+from numpy.typing import NDArray
+
+from tvmflow import bundle
+from tvmflow.bundle.manifest import Manifest, Port
+
+# Stored models name this module and this file.
+_POINTER = "bundle.json"
+
+
+def write(folder: Path, store_uri: str, manifest: Manifest, run_id: str) -> None:
+    """`mlflow.pyfunc.save_model` would take seconds to import, and more to find the requirements."""
+
+    folder.mkdir()
+    python, requirements = platform.python_version(), [f"tvmflow=={metadata.version('tvmflow')}"]
+    (folder / _POINTER).write_text(json.dumps({"format_version": 1, "store_uri": store_uri}))
+    (folder / "requirements.txt").write_text("\n".join(requirements) + "\n")
+    environment = {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
+    (folder / "python_env.yaml").write_text(yaml.safe_dump(environment))
+    conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
+    (folder / "conda.yaml").write_text(yaml.safe_dump(conda))
+    signature = ModelSignature(_schema(manifest.inputs), _schema(manifest.outputs))
+    description = Description(artifact_path=folder.name, run_id=run_id, signature=signature)
+    description.add_flavor(
+        "python_function",
+        loader_module=__name__,
+        data=_POINTER,
+        python_version=python,
+        env={"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
+    )
+    description.save(folder / "MLmodel")
+
+
+class _Predictor:
+    def __init__(self, store_uri: str) -> None:
+        self._model = bundle.load(store_uri)
+
+    def predict(self, inputs: Any, params: dict[str, Any] | None = None) -> dict[str, NDArray[Any]]:
+        return self._model.run(inputs)
+
+    def get_raw_model(self) -> "bundle.Model":
+        return self._model
+
+
+def _load_pyfunc(path: str) -> _Predictor:
+    """MLflow's entry point."""
+    return _Predictor(json.loads(Path(path).read_text())["store_uri"])
+
+
+def _schema(ports: Sequence[Port]) -> Schema | None:
+    """An extent that differs between the buckets is -1."""
+    specs = [
+        TensorSpec(
+            np.dtype(port.dtype),
+            [sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*port.shapes, strict=False)],
+            port.name,
+        )
+        for port in ports
+    ]
+    return Schema(list(specs)) if specs else None
