@@ -1,5 +1,7 @@
 """From a cleaned ONNX model to a plan: layout, fusion and task extraction."""
 
+from collections.abc import Callable
+
 import onnx
 
 from tvmflow.controls import DEFAULT_CONTROLS, Controls
@@ -28,19 +30,26 @@ _REWRITES = (
 )
 
 
-def make_plan(model: onnx.ModelProto, controls: Controls = DEFAULT_CONTROLS) -> Plan:
+def make_plan(
+    model: onnx.ModelProto,
+    controls: Controls = DEFAULT_CONTROLS,
+    after_pass: Callable[[str, Graph], None] = lambda name, graph: None,
+) -> Plan:
     """Plan a model that the frontend has cleaned."""
     graph = Graph(model)
+    after_pass("import", graph)
     # A branch may read any tensor by name, which rewrites cannot see.
     has_branches = any(a.HasField("g") or a.graphs for node in model.graph.node for a in node.attribute)
-    if controls.kernels == "stock" or has_branches:
+    if controls.kernels == "stock" or controls.opt_level == 0 or has_branches:
         types = {name: graph.types[name] for name in (*graph.inputs, *graph.outputs)}
         return Plan(graph.inputs, graph.outputs, (StockStep("model", model),), types)
     for rewrite in _REWRITES:
-        rewrite(graph)
-    plan = PlanBuilder(graph)
-    for group in make_groups(graph):
-        _lower(plan, group, compact=controls.kernels == "compact")
+        if controls.runs(rewrite.__name__):
+            rewrite(graph)
+            after_pass(rewrite.__name__, graph)
+    plan = PlanBuilder(graph, redirects=controls.runs("concat_in_place"))
+    for group in make_groups(graph, controls.runs("fuse_epilogues"), controls.runs("fuse_prologues")):
+        _lower(plan, group, compact=not controls.runs("fast_products"))
     return plan.finish()
 
 

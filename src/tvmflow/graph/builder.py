@@ -13,8 +13,8 @@ from tvmflow.kernels.formula import Formula
 
 
 class PlanBuilder:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, redirects: bool) -> None:
+        self.graph, self._redirects = graph, redirects
         self._steps: list[Step] = []
         self._types: dict[str, TensorType] = {}
         self._constants: dict[str, Array] = {}
@@ -87,7 +87,7 @@ class PlanBuilder:
         """Have the kernel that made a tensor write it into a slice of `whole` instead, if it can."""
         view, order = self._views[tensor], whole.order
         step = self._steps[self._writers[tensor]] if tensor in self._writers else None
-        if not isinstance(step, KernelStep) or not isinstance(step.task, FusedTask):
+        if not (self._redirects and isinstance(step, KernelStep) and isinstance(step.task, FusedTask)):
             return False
         if whole.strides[axis] != 1 or not view.fills(order) or step.task.result_shape[-1] != view.shape[axis]:
             return False

@@ -29,13 +29,13 @@ def epilogue_axes(graph: Graph, node: Node) -> tuple[int, ...] | None:
     return tuple(node.attributes["axes"]) if node.op == "normalize" else None
 
 
-def make_groups(graph: Graph) -> list[Group]:
+def make_groups(graph: Graph, epilogues: bool, prologues: bool) -> list[Group]:
     """In running order. A group runs where its last node stood, so its operands are ready."""
     nodes = graph.nodes()
     groups: dict[Node, Group] = {}
 
     def grow(anchor: Node) -> None:
-        group = Group(anchor, _longest_chain(graph, anchor, groups))
+        group = Group(anchor, _longest_chain(graph, anchor, groups) if epilogues else [])
         groups.update(dict.fromkeys([anchor, *group.chain], group))
 
     for node in nodes:
@@ -44,7 +44,7 @@ def make_groups(graph: Graph) -> list[Group]:
     for node in nodes:
         if node in groups:
             continue
-        if _is_prologue(graph, node):
+        if prologues and _is_prologue(graph, node):
             for user in graph.users(node.output):
                 groups[user].prologue = node
         elif chains.is_elementwise(graph, node):

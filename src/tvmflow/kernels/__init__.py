@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tvmflow.hardware import Hardware
+from tvmflow.kernels.code import Code
 from tvmflow.kernels.family import Config, Family, Space
 from tvmflow.kernels.open_task import OpenTask
 from tvmflow.kernels.registry import FAMILIES
@@ -56,8 +57,10 @@ def build(task: Task | OpenTask, config: Config, hardware: Hardware, symbol: str
 
     An open task's kernel takes its sizes before those.
     """
-    from tvmflow.kernels.code import Code
+    return write(task, config, hardware).compile(symbol)
 
+
+def write(task: Task | OpenTask, config: Config, hardware: Hardware) -> Code:
     code = Code(hardware, task.usual_sizes if isinstance(task, OpenTask) else ())
     FAMILIES[config.variant].emit(code, task.at(code.sizes) if isinstance(task, OpenTask) else task, config.knobs)
-    return code.compile(symbol)
+    return code

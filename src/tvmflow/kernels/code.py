@@ -230,11 +230,14 @@ class Code:
     def vectors(self, size: int, body: Callable[[Index, int], None]) -> None:
         self.chunks(size, self.lanes, body)
 
+    def function(self) -> Any:
+        return tir.api().PrimFunc([*self.sizes, *self._arguments], tir.sequence(self._blocks[0]))
+
     def compile(self, symbol: str) -> Any:
         import tvm
 
         api, target = tir.api(), tvm.target.Target({**self.hardware.tvm_target().export(), "cl-opt": _LLVM_OPTIONS})
-        function = api.PrimFunc([*self.sizes, *self._arguments], tir.sequence(self._blocks[0])).with_attr(
+        function = self.function().with_attr(
             {"global_symbol": symbol, "tirx.noalias": True, "target": target.with_host(target)}
         )
         passes = [api.transform.MakePackedAPI(), api.transform.LowerTVMBuiltin(), api.transform.LowerIntrin()]

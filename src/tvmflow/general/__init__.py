@@ -1,0 +1,1 @@
+"""The general build: one more program in a bundle, whose kernels take the sizes of the inputs at run time."""

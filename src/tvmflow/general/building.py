@@ -1,0 +1,175 @@
+"""Compiles a general build, and places its tensors."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import tvm
+
+from tvmflow import isolation, kernels
+from tvmflow.bundle.choices import Choice
+from tvmflow.bundle.files import Sample
+from tvmflow.bundle.memory import WeightsWriter
+from tvmflow.bundle.program import Program, tensors_of
+from tvmflow.controls import Controls
+from tvmflow.errors import UnsupportedError
+from tvmflow.frontend import Imported
+from tvmflow.frontend.reference import reference_outputs
+from tvmflow.frontend.samples import seeded_samples
+from tvmflow.general.description import Expression, General, Output, Table
+from tvmflow.general.open_kernels import compile_kernel, open_kernels
+from tvmflow.general.outline import Outline
+from tvmflow.graph import KernelStep
+from tvmflow.hardware import Hardware, usable_cores
+from tvmflow.kernels import Array, Config, Task
+from tvmflow.kernels.open_task import Path
+
+
+class _Weight(NamedTuple):
+    offset: int
+    nbytes: int
+
+
+class GeneralBuild:
+    """Make it, link its `objects`, `lay_out`, then `emit`."""
+
+    def __init__(
+        self,
+        imported: Imported,
+        hardware: Hardware,
+        controls: Controls,
+        programs: Sequence[Program],
+        choices: Mapping[Task, Choice],
+        max_inexactness: float | None,
+    ) -> None:
+        if hardware.gpu:
+            raise UnsupportedError("a general build is for CPUs only: use buckets on a GPU")
+        bucket = max(range(len(programs)), key=lambda b: sum(step.task.flops for step in programs[b].instructions))
+        self._imported, self._hardware = imported, hardware
+        self._outline = Outline(imported, bucket, hardware, controls)
+        tuned = {step.name: choices[step.task] for step in programs[bucket].instructions}
+        self._kernels = open_kernels(self._outline, tuned, hardware, max_inexactness)
+        by_file = {f"{kernel.symbol}.o": kernel for kernel, _ in self._kernels}
+        distinct = by_file.values()
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            codes = pool.map(lambda kernel: isolation.call(compile_kernel, kernel, hardware), distinct)
+            self.objects = dict(zip(by_file, codes, strict=True))
+        self.inexactness = max(
+            (kernels.inexactness(k.task.task, k.candidate) for k in distinct if isinstance(k.candidate, Config)),
+            default=0.0,
+        )
+        # For each call, the kernel's symbol and its arguments: weights, and numbers of the function's parameters.
+        self._calls: list[tuple[str, list[int | _Weight]]] = []
+        self._parameters = 0
+        self._described: General | None = None
+
+    def lay_out(self, weights: WeightsWriter) -> General:
+        outline, program = self._outline, self._outline.program
+        sizes = list(dict.fromkeys(size for _, arguments in self._kernels for size in arguments))
+        tables = dict(outline.tables)
+        constant_outputs = program.constants.keys() & set(map(program.owner, program.outputs))
+        tables |= {("constants", n): program.constants[n] for n in constant_outputs if ("constants", n) not in tables}
+
+        first_table = len(program.inputs) + len(program.outputs)
+        table_buffers = {place: number for number, place in enumerate(tables, first_table)}
+        buffers = {name: number for number, name in enumerate(program.inputs)}
+        buffers |= {str(place[1]): number for place, number in table_buffers.items() if place[0] == "constants"}
+        outputs = []
+        for number, (name, kind) in enumerate(program.outputs.items(), len(program.inputs)):
+            source = buffers.setdefault(program.owner(name), number)
+            shape = outline.shape(("outputs", name), len(kind.shape))
+            outputs.append(Output(shape=shape, copy_of=None if source == number else source))
+        slots, scratch = self._share_scratch({*buffers, *program.constants})
+        buffers |= {name: first_table + len(tables) + slot for name, slot in slots.items()}
+        self._parameters = len(sizes) + first_table + len(tables) + len(scratch)
+
+        def argument(buffer: int | None, array: Array) -> int | _Weight:
+            return _Weight(weights.add(array), array.nbytes) if buffer is None else len(sizes) + buffer
+
+        def tensor(name: str) -> int | _Weight:
+            return len(sizes) + buffers[name] if name in buffers else argument(None, program.constants[name])
+
+        for number, (step, (kernel, own_sizes)) in enumerate(zip(program.instructions, self._kernels, strict=True)):
+            reads, writes = ([tensor(program.owner(name)) for name, _ in side] for side in tensors_of(step))
+            if isinstance(step, KernelStep) and isinstance(kernel.candidate, Config):
+                packed = kernels.pack(step.task, kernel.candidate, self._hardware, step.weights)
+                reads += [argument(table_buffers.get((number, "weights", i)), array) for i, array in enumerate(packed)]
+            self._calls.append((kernel.symbol, [*map(sizes.index, own_sizes), *reads, *writes]))
+        self._described = General(
+            ranges=outline.ranges,
+            inputs=tuple(tuple(outline.dimensions.patterns[name]) for name in program.inputs),
+            outputs=tuple(outputs),
+            tables=tuple(self._store(place, array, weights) for place, array in tables.items()),
+            scratch=tuple(map(tuple, scratch)),
+            sizes=tuple(sizes),
+            guards=outline.guards,
+            inexactness=self.inexactness,
+        )
+        return self._described
+
+    def _store(self, place: Path, array: Array, weights: WeightsWriter) -> Table:
+        shape = self._outline.shape(place, array.ndim)
+        return Table(offset=weights.add(array), dtype=array.dtype.name, stored_shape=array.shape, shape=shape)
+
+    def _share_scratch(self, placed: set[str]) -> tuple[dict[str, int], list[dict[Expression, None]]]:
+        """A buffer for each other tensor, and each buffer's sizes. A tensor takes the free one nearest in size."""
+        program = self._outline.program
+        uses = [
+            [(program.owner(name), kind.nbytes) for side in tensors_of(step) for name, kind in side]
+            for step in program.instructions
+        ]
+        last_use = {name: number for number, tensors in enumerate(uses) for name, _ in tensors}
+        slots: dict[str, int] = {}
+        scratch: list[dict[Expression, None]] = []
+        busy_until: list[int] = []
+        usual_bytes: list[int] = []
+        for number, tensors in enumerate(uses):
+            for position, (name, nbytes) in enumerate(tensors):
+                if name in placed:
+                    continue
+                if name not in slots:
+                    free = [slot for slot, end in enumerate(busy_until) if end < number]
+                    if not free:
+                        free = [len(scratch)]
+                        scratch, busy_until, usual_bytes = [*scratch, {}], [*busy_until, 0], [*usual_bytes, 0]
+                    slot = slots[name] = min(free, key=lambda slot: abs(usual_bytes[slot] - nbytes))
+                    busy_until[slot], usual_bytes[slot] = last_use[name], max(usual_bytes[slot], nbytes)
+                scratch[slots[name]][self._outline.expression((number, "bytes", position))] = None
+        return slots, scratch
+
+    def emit(self, builder: Any) -> None:
+        """Add `bind_general` and `run_general` to a relax.ExecBuilder."""
+        used = dict.fromkeys(a for _, arguments in self._calls for a in arguments if isinstance(a, _Weight))
+        registers = {weight: number for number, weight in enumerate(used, self._parameters)}
+        with builder.function("run_general", count := self._parameters + len(used)):
+            for symbol, arguments in self._calls:
+                builder.emit_call(symbol, [builder.r(a if isinstance(a, int) else registers[a]) for a in arguments])
+            builder.emit_call("vm.builtin.null_value", [], builder.r(count))
+            builder.emit_ret(builder.r(count))
+        with builder.function("bind_general", 1, ["weights"]):
+            views = [builder.r(number) for number in range(1, len(used) + 2)]
+            for (offset, nbytes), view in zip(used, views, strict=False):
+                window = [builder.r(0), (nbytes,), tvm.DataType("uint8"), builder.imm(offset)]
+                builder.emit_call("runtime.TVMTensorCreateView", window, view)
+                builder.emit_call("vm.builtin.ensure_zero_offset", [view], view)
+            builder.emit_call("vm.builtin.make_closure", [builder.f("run_general"), *views[:-1]], views[-1])
+            builder.emit_ret(views[-1])
+
+    def samples(self) -> list[Sample]:
+        """At the smallest sizes, at sizes that no tile divides, and with one dimension at a time at its smallest."""
+        imported, dimensions, general = self._imported, self._outline.dimensions, self._described
+        assert general
+        least = {name: span.least for name, span in general.ranges.items()}
+        uneven = {
+            name: min(span.sizes, key=lambda size: abs(size - (dimensions.usual[name] * 5 // 4 + 2 | 1)))
+            for name, span in general.ranges.items()
+        }
+        points = [least, uneven, *(uneven | {name: size} for name, size in least.items() if len(least) > 1)]
+        feeds = []
+        for number, dims in enumerate(points):
+            inputs = dimensions.cleaned(dims).inputs
+            if general.dims_of([value.shape for value in inputs]) is not None:
+                drawn = seeded_samples(inputs, imported.index_ranges, number)[-1]
+                feeds.append(drawn | {value.name: value.array for value in inputs if value.is_constant})
+        expected, _ = reference_outputs(imported.original, feeds)
+        return [Sample(len(imported.buckets), *pair) for pair in zip(feeds, expected, strict=True)]

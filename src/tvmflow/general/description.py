@@ -1,0 +1,93 @@
+"""What a manifest says about its general build. Sizes are expressions over the open dimensions."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+# A number, a dimension's name, or [operator, expression, expression].
+Expression = Any
+OPERATORS = {"+": operator.add, "*": operator.mul, "//": operator.floordiv}
+
+
+def evaluate(expression: Expression, dims: Mapping[str, int]) -> int:
+    if isinstance(expression, int | str):
+        return dims[expression] if isinstance(expression, str) else expression
+    symbol, left, right = expression
+    return int(OPERATORS[symbol](evaluate(left, dims), evaluate(right, dims)))
+
+
+def evaluate_all(expressions: Sequence[Expression], dims: Mapping[str, int]) -> tuple[int, ...]:
+    return tuple(evaluate(expression, dims) for expression in expressions)
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Range(_Frozen):
+    least: int
+    most: int
+    step: int = 1
+
+    @property
+    def sizes(self) -> range:
+        return range(self.least, self.most + 1, self.step)
+
+    def __str__(self) -> str:
+        return f"{self.least} to {self.most}" + (f" in steps of {self.step}" if self.step > 1 else "")
+
+
+class Output(_Frozen):
+    shape: tuple[Expression, ...]
+    # For an output that no kernel writes: the number of the buffer that holds its values.
+    copy_of: int | None = None
+
+
+class Table(_Frozen):
+    """A constant whose shape is open. Its values are the leading corner of an array among the weights."""
+
+    offset: int
+    dtype: str
+    # An axis of length one is repeated.
+    stored_shape: tuple[int, ...]
+    shape: tuple[Expression, ...]
+
+
+class General(_Frozen):
+    """The bytecode's `bind_general(weights)` gives a function of the sizes and then the buffers, as byte tensors.
+
+    The buffers are the inputs, the outputs, the tables and the scratch, in that order.
+    """
+
+    ranges: dict[str, Range]
+    # For each input, a size or a dimension's name along each axis.
+    inputs: tuple[tuple[int | str, ...], ...]
+    outputs: tuple[Output, ...]
+    tables: tuple[Table, ...]
+    # For each scratch buffer, the bytes of the tensors that take turns in it.
+    scratch: tuple[tuple[Expression, ...], ...]
+    sizes: tuple[Expression, ...]
+    # Pairs that were equal wherever the model was planned. The build holds only where they are.
+    guards: tuple[tuple[Expression, Expression], ...] = ()
+    # Of its least exact kernel.
+    inexactness: float = 0.0
+
+    def dims_of(self, shapes: Sequence[tuple[int, ...]]) -> dict[str, int] | None:
+        """The dimensions' values for inputs of these shapes, or None if the build does not take them."""
+        dims: dict[str, int] = {}
+        for pattern, shape in zip(self.inputs, shapes, strict=True):
+            if len(pattern) != len(shape):
+                return None
+            for wanted, size in zip(pattern, shape, strict=True):
+                if size != (dims.setdefault(wanted, size) if isinstance(wanted, str) else wanted):
+                    return None
+        inside = all(size in self.ranges[name].sizes for name, size in dims.items())
+        return dims if inside and all(evaluate(a, dims) == evaluate(b, dims) for a, b in self.guards) else None
+
+    def spelled(self, names: Sequence[str]) -> str:
+        """The shapes that it takes, for inputs of these names."""
+        shapes = (f"{name}=({', '.join(map(str, shape))})" for name, shape in zip(names, self.inputs, strict=True))
+        ranges = ", ".join(f"{name} from {span}" for name, span in self.ranges.items())
+        return f"{' '.join(shapes)} with {ranges}" + (", but for sizes that round unevenly" if self.guards else "")

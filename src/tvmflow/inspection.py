@@ -1,0 +1,111 @@
+"""`--dump-ir`: a build's intermediate forms, as text."""
+
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tvm
+
+from tvmflow import graph, isolation, kernels, stock
+from tvmflow.bundle.choices import Choice
+from tvmflow.controls import Controls
+from tvmflow.errors import InputError
+from tvmflow.frontend import Imported
+from tvmflow.graph import KernelStep, Plan, ViewStep
+from tvmflow.graph.ir import Graph
+from tvmflow.graph.relax_passes import relax_passes
+from tvmflow.hardware import Hardware
+from tvmflow.job import slug
+from tvmflow.stock import StockTask
+
+
+def dump_ir(name: str, imported: Imported, hardware: Hardware, controls: Controls, choices: Iterable[Choice]) -> None:
+    assert controls.dump_ir
+    root = Path(controls.dump_ir, slug(name)).absolute()
+    try:
+        for number, bucket in enumerate(imported.buckets):
+            _dump_passes(_emptied(root / f"bucket{number}"), bucket.model, hardware, controls)
+        folder = _emptied(root / "kernels")
+        for choice in choices:
+            for suffix, text in isolation.call(_kernel_texts, choice, hardware).items():
+                (folder / f"{choice.symbol}.{suffix}").write_text(text, "utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write the compiler's dumps to {root}: {error.strerror}") from error
+
+
+def _emptied(folder: Path) -> Path:
+    """Without an earlier dump's files, which would look like this one's."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for pattern in ("[0-9][0-9][0-9]-*.txt", *(f"*_{'[0-9a-f]' * 12}.{suffix}" for suffix in ("tir", "ll", "s"))):
+        for path in folder.glob(pattern):
+            path.unlink()
+    return folder
+
+
+def _dump_passes(folder: Path, model: Any, hardware: Hardware, controls: Controls) -> None:
+    numbers = itertools.count()
+
+    def write(name: str, text: str) -> None:
+        (folder / f"{next(numbers):03}-{name}.txt").write_text(text + "\n", "utf-8")
+
+    @tvm.instrument.pass_instrument
+    class AfterRelaxPass:
+        def run_after_pass(self, module: Any, info: Any) -> None:
+            if info.name in ("LegalizeOps", "FoldConstant", "FuseOps", "FuseTIR"):
+                write(f"stock-{info.name}", module.script())
+
+    plan = graph.make_plan(model, controls, lambda name, rewritten: write(name, _graph_text(rewritten)))
+    write("plan", _plan_text(plan))
+    for step in plan.steps:
+        if not isinstance(step, KernelStep | ViewStep):
+            with relax_passes(controls, AfterRelaxPass()):
+                stock.lower(step, hardware)
+
+
+def _graph_text(rewritten: Graph) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join(map(shown, value))}]"
+        return f"{value.dtype}{list(value.shape)}" if isinstance(value, np.ndarray) else str(value)
+
+    lines = []
+    for node in rewritten.nodes():
+        kinds = {name: rewritten.types[name] for name in node.outputs if name}
+        results = ", ".join(f"{name}: {kind.dtype}{list(kind.shape)}" for name, kind in kinds.items())
+        arguments = [*node.inputs, *(f"{key}={shown(value)}" for key, value in node.attributes.items())]
+        lines.append(f"{results} = {node.op}({', '.join(arguments)})")
+    return "\n".join(lines)
+
+
+def _plan_text(plan: Plan) -> str:
+    lines = []
+    for step in plan.steps:
+        if isinstance(step, KernelStep):
+            lines.append(f"{step.output} = {step.task.op}({', '.join(step.inputs)})")
+            lines += [f"    {line}" for line in step.task.computation.splitlines()]
+        elif isinstance(step, ViewStep):
+            lines.append(f"{step.output} = view({step.source})")
+        else:
+            part = step.model.graph
+            outputs, inputs = (", ".join(value.name for value in side) for side in (part.output, part.input))
+            lines += [f"{outputs} = stock({inputs})", f"    {', '.join(node.op_type for node in part.node)}"]
+    return "\n".join(lines)
+
+
+def _kernel_texts(choice: Choice, hardware: Hardware) -> dict[str, str]:
+    task = choice.task
+    with isolation.building():
+        if isinstance(task, StockTask):
+            if hardware.gpu:
+                return {"tir": task.computation}
+            function, module = task.prim_func(), stock.build(task, hardware, choice.candidate.json, choice.symbol)  # type: ignore[union-attr]
+        else:
+            code = kernels.write(task, choice.config, hardware)
+            function, module = code.function(), code.compile(choice.symbol)
+        return {
+            "tir": str(function.script()),
+            "ll": str(module.inspect_source("ll")),
+            "s": str(module.inspect_source("asm")),
+        }
