@@ -21,7 +21,9 @@ from tvmflow.controls import DEFAULT_CONTROLS, Controls
 from tvmflow.errors import InputError, TvmflowError
 from tvmflow.frontend import Imported
 from tvmflow.frontend.weights import WEIGHTS_FILE, save_models
+from tvmflow.general.building import GeneralBuild
 from tvmflow.hardware import Hardware
+from tvmflow.inspection import dump_ir
 from tvmflow.kernels import TensorType
 from tvmflow.records import Lookup
 from tvmflow.store.files import sha256_of
@@ -58,6 +60,12 @@ def build(
     choices = {choice.task: choice for choice, _ in compiled}
     entries = tuple(choice.entry(search_id) for choice in choices.values())
     objects = _objects({choice.symbol: code for choice, code in compiled}, hardware)
+    if controls.dump_ir:
+        dump_ir(name, imported, hardware, controls, choices.values())
+    general = None
+    if controls.wants_general:
+        general = GeneralBuild(imported, hardware, controls, programs, choices, max_inexactness)
+        objects |= general.objects
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -65,14 +73,15 @@ def build(
         with (folder / names.WEIGHTS).open("wb") as file:
             weights = WeightsWriter(file)
             layouts = [lay_out(program, choices, hardware, weights) for program in programs]
+            described = general.lay_out(weights) if general else None
         source = graph_source(layouts)
         graph = _compiled_graph(source, name, hardware, controls, cc)
         link([*objects.values(), *graph], folder / names.LIBRARY, hardware.architecture, cc)
-        write_bytecode(folder / names.BYTECODE, layouts, compiled=bool(graph))
+        write_bytecode(folder / names.BYTECODE, layouts, bool(graph), general)
         write_graph(folder / names.GRAPH, programs, layouts, entries)
         files.write_objects(folder, objects | {GRAPH_SOURCE: source.encode()})
         record_logs.write(folder / names.RECORDS, (choice.record for choice in choices.values() if choice.record))
-        references = _write_references(imported, folder)
+        references = _write_references(imported, folder, general.samples() if general else [])
     except OSError as error:
         raise InputError(f"cannot write the bundle to {folder}: {error.strerror}") from error
 
@@ -99,6 +108,7 @@ def build(
         weights_bytes=(folder / names.WEIGHTS).stat().st_size,
         kernels=entries,
         buckets=tuple(_schedule(layout, {c.symbol: c.task.flops for c in choices.values()}) for layout in layouts),
+        general=described,
         max_inexactness=max_inexactness,
     )
     manifest.write(folder)
@@ -115,6 +125,9 @@ def _compiled_graph(source: str, name: str, hardware: Hardware, controls: Contro
     """The `graph` executor's object code, or nothing for `vm`."""
     if controls.executor == "vm":
         return []
+    if controls.wants_general:
+        log.warning("%s uses the vm executor, since the graph executor takes no general build", name)
+        return []
     try:
         return [compile_c(source, hardware.architecture, cc)]
     except TvmflowError as error:
@@ -122,14 +135,14 @@ def _compiled_graph(source: str, name: str, hardware: Hardware, controls: Contro
         return []
 
 
-def _write_references(imported: Imported, folder: Path) -> list[str]:
+def _write_references(imported: Imported, folder: Path, more: list[files.Sample]) -> list[str]:
     """What verifying and benchmarking need, wherever the bundle goes. Returns the files' names."""
     samples = [
         files.Sample(number, inputs, expected)
         for number, bucket in enumerate(imported.buckets)
         for inputs, expected in zip(bucket.samples, bucket.expected, strict=True)
     ]
-    files.write_samples(folder, samples)
+    files.write_samples(folder, samples + more)
     original = Path(names.ORIGINAL)
     (folder / original.parent).mkdir(exist_ok=True)
     save_models({original.name: imported.original}, folder / original.parent)

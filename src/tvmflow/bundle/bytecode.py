@@ -16,10 +16,15 @@ import tvm
 from tvm import relax
 
 from tvmflow.bundle.layout import Layout, Operand
+from tvmflow.general.building import GeneralBuild
 
 
-def write_bytecode(path: Path, layouts: Sequence[Layout], compiled: bool = False) -> None:
+def write_bytecode(
+    path: Path, layouts: Sequence[Layout], compiled: bool = False, general: GeneralBuild | None = None
+) -> None:
     builder = relax.ExecBuilder()
+    if general:
+        general.emit(builder)
     for bucket, layout in enumerate(layouts):
         bound = [o for o in dict.fromkeys(layout.operands) if isinstance(o.place.space, str)]
         for name, traced in ((f"run_{bucket}", False), (f"trace_{bucket}", True)):

@@ -8,17 +8,19 @@ from numpy.typing import NDArray
 
 from tvmflow.bundle.manifest import Port
 from tvmflow.errors import InputError
+from tvmflow.general.description import General
 
 
 class Signature:
-    def __init__(self, ports: Sequence[Port]) -> None:
-        self._ports = ports
+    def __init__(self, ports: Sequence[Port], general: General | None = None) -> None:
+        self._ports, self._general = ports, general
         self._names = {port.name for port in ports}
         self._dtypes = [np.dtype(port.dtype) for port in ports]
         self._buckets = list(zip(*(port.shapes for port in ports), strict=True)) or [()]
 
     def __str__(self) -> str:
-        return "; ".join(map(self._spelled, self._buckets))
+        general = [self._general.spelled([port.name for port in self._ports])] if self._general else []
+        return "; ".join([*map(self._spelled, self._buckets), *general])
 
     def accept(self, inputs: Mapping[str, Any]) -> tuple[int, list[NDArray[Any]]]:
         """The bucket of these inputs, and the inputs as arrays in the model's order."""
@@ -31,6 +33,8 @@ class Signature:
         arrays = [_checked(p, dtype, inputs[p.name]) for p, dtype in zip(self._ports, self._dtypes, strict=True)]
         shapes = tuple(array.shape for array in arrays)
         if shapes not in self._buckets:
+            if self._general and self._general.dims_of(shapes) is not None:
+                return len(self._buckets), arrays
             raise InputError(f"the bundle has no bucket for {self._spelled(shapes)}; it was built for {self}")
         return self._buckets.index(shapes), arrays
 

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
 
 from tvmflow.errors import InputError, UnsupportedError
+from tvmflow.general.description import General
 from tvmflow.hardware import Hardware
 from tvmflow.store.files import replacing
 
@@ -144,6 +145,8 @@ class Manifest(Frozen):
     weights_bytes: NonNegativeInt
     kernels: tuple[Kernel, ...]
     buckets: tuple[Schedule, ...] = Field(min_length=1)
+    # For the sizes that no bucket has. Samples and checks number it as one more bucket.
+    general: General | None = None
     # Set where verification made the build give up its least exact kernels.
     max_inexactness: float | None = None
     verification: Verification | None = None

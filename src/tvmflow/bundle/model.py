@@ -18,6 +18,7 @@ from tvmflow.bundle.inputs import Signature
 from tvmflow.bundle.manifest import BYTECODE, LIBRARY, WEIGHTS, Manifest, Port
 from tvmflow.bundle.threads import call_with_threads
 from tvmflow.errors import UnsupportedError
+from tvmflow.general.running import GeneralRunner
 from tvmflow.targets import check_loadable
 
 # Wrapping an array as a tensor takes about as long as copying this many bytes.
@@ -42,7 +43,7 @@ class Model:
             raise UnsupportedError(f"{manifest.name} was built for CUDA ({gpu.arch}), but {obstacle}")
         self._weights = cuda.upload(weights) if gpu else runtime.tensor(weights)
         self._executable = runtime.load_executable(folder / BYTECODE, library)
-        self._signature = Signature(manifest.inputs)
+        self._signature = Signature(manifest.inputs, manifest.general)
         self._idle = [self._new_session()]
 
     def __repr__(self) -> str:
@@ -79,7 +80,7 @@ class Model:
         self._idle.append(session)
         return outputs
 
-    def _new_session(self) -> list["_Runner"]:
+    def _new_session(self) -> list["_Runner | GeneralRunner"]:
         """The executor and the memory of one call at a time, with a runner for each bucket."""
         manifest, buckets = self.manifest, range(len(self.manifest.buckets))
         nbytes = max(bucket.arena_bytes for bucket in manifest.buckets)
@@ -93,7 +94,8 @@ class Model:
         if manifest.hardware.gpu:
             calls = [cuda.from_host(call, len(manifest.inputs), len(manifest.outputs)) for call in calls]
         staging = [runtime.aligned(max(_nbytes(port, b) for b in buckets)) for port in manifest.inputs]
-        return [_Runner(manifest, b, calls[b], staging) for b in buckets]
+        general = [GeneralRunner(manifest, machine, self._weights)] if manifest.general else []
+        return [*(_Runner(manifest, b, calls[b], staging) for b in buckets), *general]
 
 
 def _bytecode_call(machine: Any, bucket: int, arena: Any, weights: Any, manifest: Manifest) -> Callable[..., Any]:

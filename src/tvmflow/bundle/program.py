@@ -10,6 +10,7 @@ from tvmflow import graph, stock
 from tvmflow.controls import DEFAULT_CONTROLS, Controls
 from tvmflow.frontend import Imported
 from tvmflow.graph import KernelStep, ViewStep
+from tvmflow.graph.relax_passes import relax_passes
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import Array, Task, TensorType
 from tvmflow.stock import StockCall
@@ -40,7 +41,7 @@ def tensors_of(step: Instruction) -> tuple[list[tuple[str, TensorType]], list[tu
     return tensors[: len(step.inputs)], tensors[len(step.inputs) :]
 
 
-def _make_program(model: onnx.ModelProto, hardware: Hardware, controls: Controls) -> Program:
+def make_program(model: onnx.ModelProto, hardware: Hardware, controls: Controls) -> Program:
     plan = graph.make_plan(model, controls)
     program = Program(_types(model.graph.input), _types(model.graph.output))
     program.constants |= plan.constants
@@ -50,7 +51,8 @@ def _make_program(model: onnx.ModelProto, hardware: Hardware, controls: Controls
         elif isinstance(step, KernelStep):
             program.instructions.append(step)
         else:
-            lowered = stock.lower(step, hardware)
+            with relax_passes(controls):
+                lowered = stock.lower(step, hardware)
             program.instructions += lowered.calls
             program.constants |= lowered.constants
             program.views |= lowered.views
@@ -67,7 +69,7 @@ def make_programs(imported: Imported, hardware: Hardware, controls: Controls) ->
     """One for each bucket."""
     if hardware.gpu:  # the families write code for processors
         controls = controls.model_copy(update={"kernels": "stock"})
-    return [_make_program(bucket.model, hardware, controls) for bucket in imported.buckets]
+    return [make_program(bucket.model, hardware, controls) for bucket in imported.buckets]
 
 
 def count_tasks(programs: Iterable[Program]) -> Counter[Task]:
