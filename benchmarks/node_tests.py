@@ -4,6 +4,9 @@
 
 Verification is off, so that a wrong result counts as wrong and not as a refusal. Cases already in RESULTS are
 skipped, or with --retry only those that were right.
+
+A case is disputed, and not counted as right, if its expected values are themselves outside its tolerance of the
+result in float64, and ours are inside.
 """
 
 import argparse
@@ -20,11 +23,12 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
+from onnx.reference import ReferenceEvaluator
 
 from tvmflow import isolation, onnx_backend
 from tvmflow.errors import InputError, TvmflowError
 
-OUTCOMES = ("right", "refused", "wrong", "crashed")
+OUTCOMES = ("right", "refused", "disputed", "wrong", "crashed")
 _BATCH = 25
 
 
@@ -61,8 +65,9 @@ def _judge_here(cases: list[TestCase]) -> list[tuple[str, str]]:
 
 def _compare(case: TestCase) -> tuple[str, str]:
     prepared = onnx_backend.prepare(case.model, threads=1, verify=False)
+    verdicts = [("right", "")]
     for inputs, outputs in case.data_sets:
-        for got, wanted in zip(prepared.run(inputs), outputs, strict=True):
+        for index, (got, wanted) in enumerate(zip(prepared.run(inputs), outputs, strict=True)):
             expected = (
                 onnx.numpy_helper.to_array(wanted) if isinstance(wanted, onnx.TensorProto) else np.asarray(wanted)
             )
@@ -71,8 +76,23 @@ def _compare(case: TestCase) -> tuple[str, str]:
                 if expected.dtype.kind != "f":
                     np.testing.assert_array_equal(got, expected)
             except AssertionError as error:
-                return "wrong", " ".join(str(error).split())
-    return "right", ""
+                outcome = "disputed" if is_disputed(case, inputs, index, got, expected) else "wrong"
+                verdicts.append((outcome, " ".join(str(error).split())))
+    return max(verdicts, key=lambda verdict: OUTCOMES.index(verdict[0]))
+
+
+def is_disputed(case: TestCase, inputs: list, index: int, got: np.ndarray, expected: np.ndarray) -> bool:
+    if not all(array.dtype == np.float32 for array in (got, expected)) or got.shape != expected.shape:
+        return False
+    arrays = [np.asarray(array) for array in inputs]
+    wide = [array.astype(np.float64) if array.dtype == np.float32 else array for array in arrays]
+    feeds = {value.name: array for value, array in zip(case.model.graph.input, wide, strict=True)}
+    try:
+        exact = ReferenceEvaluator(case.model).run(None, feeds)[index]
+    except Exception:  # the case then stands as wrong
+        return False
+    ours, theirs = (np.allclose(array, exact, case.rtol, case.atol) for array in (got, expected))
+    return exact.dtype == np.float64 and ours and not theirs
 
 
 def main() -> None:
@@ -104,7 +124,7 @@ def main() -> None:
         summary = ", ".join(f"{counts[outcome]} {outcome}" for outcome in OUTCOMES)
         print(f"{title}: {len(group)} cases, {summary} ({counts['right'] / max(len(group), 1):.1%} right)")
     for case in cases:
-        if outcomes[case.name] in ("wrong", "crashed"):
+        if outcomes[case.name] in ("disputed", "wrong", "crashed"):
             print(f"{outcomes[case.name]}: {case.name}")
 
 

@@ -14,8 +14,22 @@ RESHAPE = parse("(float[2,3] x, int64[2] s) => (float[a,b] y) { y = Reshape(x, s
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
-def test_a_seeded_sample_of_onnx_node_tests():
-    cases = node_tests.all_cases()
+@pytest.fixture(scope="module")
+def cases():
+    return node_tests.all_cases()
+
+
+def test_an_inverse_dft_is_nearer_the_exact_result_than_onnx_expects(cases):
+    (case,) = (case for case in cases if case.name == "test_dft_inverse")
+    ((inputs, (expected,)),) = case.data_sets
+    (got,) = onnx_backend.prepare(case.model, threads=1, verify=False).run(inputs)
+    exact = np.fft.ifft(inputs[0].astype(np.float64) @ [1, 1j], axis=1)
+    np.testing.assert_allclose(got @ [1, 1j], exact, rtol=1e-7, atol=1e-12)
+    assert node_tests.is_disputed(case, inputs, 0, got, expected)
+    assert not node_tests.is_disputed(case, inputs, 0, got + np.float32(1e-6), expected)
+
+
+def test_a_seeded_sample_of_onnx_node_tests(cases):
     core = random.Random(0).sample(list(filter(node_tests.is_core, cases)), 25)
     others = random.Random(0).sample([case for case in cases if not node_tests.is_core(case)], 10)
     verdicts = node_tests.judge(core + others)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.frontend.helpers import check_rewrite, operators, parse
+from tvmflow.errors import UnsupportedError
 
 f32, i32, u8 = np.float32, np.int32, np.uint8
 IMAGE = "(float[2,4,5,6] x) => (y)"
@@ -144,3 +145,33 @@ def test_float16_chains_round_once():
 
 def test_outputs_that_no_node_of_their_own_makes():
     check_rewrite(parse("(float[2] x) => (a, b, c, d) { a = Identity(x) b = Shape(x) c = Relu(x) d = Identity(c) }"))
+
+
+@pytest.mark.parametrize(
+    ("equation", "shape", "is_product"),
+    [
+        ("abcd,dce->abe", (6, 5, 3), True),
+        ("aecd,abcd->acbe", (2, 7, 5, 6), True),
+        ("...ij, ...kj -> ...ki", (2, 4, 3, 6), True),
+        ("b...,c->cb...", (3,), True),
+        ("abcd,abcd->", (2, 4, 5, 6), True),
+        ("...ij,...jk->...ik", (1, 4, 6, 3), False),
+        ("abcd,de->ae", (6, 3), False),
+        ("abcd,dd->abcd", (6, 6), False),
+    ],
+)
+def test_einsum_becomes_a_matrix_product(equation, shape, is_product):
+    imported = check_rewrite(parse(f'{IMAGE} {{ y = Einsum<equation="{equation}">(x, w) }}', w=shape))
+    assert ("MatMul" if is_product else "Einsum") in operators(imported)
+
+
+@pytest.mark.parametrize(("shape", "adds"), [((1, 1, 5, 6), 0), ((3, 1, 1, 1, 1), 1)])
+def test_zeros_are_added_only_if_they_widen_the_result(shape, adds):
+    model = parse(f"{IMAGE} {{ a = Add(x, zeros) y = Relu(a) }}", zeros=np.zeros(shape, f32))
+    assert operators(check_rewrite(model)).count("Add") == adds
+
+
+@pytest.mark.parametrize("node", ["Conv<ceil_mode=1>(x, w)", "MaxPool<kernel_shape=[1,1], group=2>(x)"])
+def test_a_window_refuses_attributes_that_are_not_its_own(node):
+    with pytest.raises(UnsupportedError, match=r"attribute (ceil_mode|group)"):
+        check_rewrite(parse(f"{IMAGE} {{ y = {node} }}", w=(3, 4, 1, 1)))

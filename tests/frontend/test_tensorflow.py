@@ -1,54 +1,73 @@
 import importlib.util
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.frontend.helpers import check_conversion, check_rewrite, operators
+import tvmflow
+from tests.frontend.helpers import operators
 from tvmflow import frontend
 from tvmflow.errors import InputError, UnsupportedError
+from tvmflow.frontend.tensorflow_models import tensorflow_process
 
-INSTALLED = all(map(importlib.util.find_spec, ("tensorflow", "tf2onnx")))
+FORMATS = pytest.mark.parametrize("suffix", [".pb", "", ".keras", ".tflite"], ids=["pb", "saved", "keras", "tflite"])
 
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    if not INSTALLED:
-        pytest.skip("needs the tensorflow extra")
-    folder = tmp_path_factory.mktemp("tensorflow")
+    if not all(map(importlib.util.find_spec, ("tensorflow", "tf2onnx"))):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the tensorflow extra")
+    folder = tmp_path_factory.mktemp("tensorflow") / "mes modèles"
+    folder.mkdir()
     subprocess.run([sys.executable, Path(__file__).with_name("make_tensorflow_models.py"), folder], check=True)
-    return folder
+    with tensorflow_process():
+        yield folder
 
 
-@pytest.mark.parametrize(
-    ("file", "image"),
-    [("cnn.keras", "image"), ("saved", "image"), ("cnn.tflite", "serving_default_image")],
-)
-def test_a_channels_last_network_keeps_only_the_transpose_at_its_edge(models, file, image):
-    imported = check_rewrite(models / file, shapes={image: [(2, 12, 12, 3)]})
-    assert imported.reference == "tensorflow"
-    assert operators(imported).count("Conv") == 3
-    assert operators(imported).count("Transpose") == 1
+def compiled(path, **options):
+    manifest = (model := tvmflow.compile(path, threads=1, **options)).manifest
+    assert manifest.reference == "tensorflow" and manifest.verification.relative_error < 1e-5
+    return model
 
 
-def test_a_frozen_bert_like_graph(models):
-    imported = check_conversion(models / "bert.pb", input_names=["input_ids:0"], output_names=["hidden:0"])
-    (sample, *_), (expected, *_) = imported.buckets[0].samples, imported.buckets[0].expected
-    assert {name: (array.dtype.name, array.shape) for name, array in sample.items()} == dict.fromkeys(
-        ["input_ids", "input_mask", "segment_ids"], ("int32", (1, 256))
+@FORMATS
+def test_a_channels_last_network_runs_with_no_transpose(models, suffix):
+    manifest = compiled(models / f"cnn{suffix}", shapes={"image:0": (2, 12, 12, 3)}).manifest
+    ops = [kernel.op for kernel in manifest.kernels]
+    assert sum(op.endswith("conv2d") for op in ops) == 3
+    assert not [op for op in ops if op == "copy" or "transpose" in op]
+
+
+@FORMATS
+def test_a_bert_like_graph(models, suffix):
+    model = compiled(models / f"bert{suffix}")
+    assert {port.name: (port.dtype, port.shapes) for port in model.manifest.inputs} == dict.fromkeys(
+        ["input_ids", "input_mask", "segment_ids"], ("int32", ((1, 256),))
     )
-    assert list(expected) == ["hidden"]
-    assert imported.index_ranges == {"input_ids": (-100, 99), "segment_ids": (-2, 1)}
+    with pytest.raises(InputError, match="'input_ids'"):
+        model.run(model.samples()[0].inputs | {"input_ids": np.full((1, 256), 100, np.int32)})
 
 
-def test_an_unknown_tensor_is_named(models):
+def test_a_frozen_graph_is_cut_at_tensors_in_either_spelling(models):
+    sample = {"image:0": np.ones((1, 12, 12, 3))}
+    imported = frontend.import_model(models / "cnn.pb", input_names=["image"], output_names=["result:0"], sample=sample)
+    assert list(imported.buckets[0].expected[0]) == ["result"] and operators(imported).count("Transpose") == 1
     with pytest.raises(InputError, match="no tensor 'nowhere'"):
-        frontend.import_model(models / "bert.pb", output_names=["nowhere"])
+        frontend.import_model(models / "cnn.pb", output_names=["nowhere"])
+
+
+@pytest.mark.parametrize("suffix", [".pb", ".keras", ".tflite"])
+def test_a_truncated_file_is_refused(models, suffix):
+    (path := models / f"short{suffix}").write_bytes((models / f"cnn{suffix}").read_bytes()[:999])
+    with pytest.raises(InputError, match=f"short{suffix}"):
+        frontend.import_model(path)
 
 
 def test_without_the_extra_the_error_gives_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
     (tmp_path / "saved_model.pb").touch()
-    with pytest.raises(UnsupportedError, match=r"SavedModel.*pip install tensorflow-cpu tf2onnx"):
+    with pytest.raises(UnsupportedError, match=r'SavedModel.*pip install "\.\[tensorflow\]"'):
         frontend.import_model(tmp_path)

@@ -264,7 +264,9 @@ class _Cleaner(Graph):
 
 
 def _unknown(op: str) -> UnsupportedError:
-    return UnsupportedError("a random result cannot be verified" if op in _RANDOM else "the operator is not supported")
+    if op in _RANDOM:
+        return UnsupportedError("a random result cannot be verified; make it an input with --input-name")
+    return UnsupportedError("the operator is not supported")
 
 
 def _some(names: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnx
 
+from tvmflow.arrays import read_npz
 from tvmflow.errors import InputError
 from tvmflow.frontend.buckets import Shape, bucket_shapes
 from tvmflow.frontend.clean import clean
@@ -14,14 +15,15 @@ from tvmflow.frontend.export import to_model
 from tvmflow.frontend.imported import Bucket, Imported
 from tvmflow.frontend.reference import reference_outputs
 from tvmflow.frontend.samples import check_indices, index_ranges, read_sample, seeded_samples
-from tvmflow.frontend.sources import fetch, files_digest, read_model
-from tvmflow.frontend.tensorflow_models import TensorFlowModel, plain_name
+from tvmflow.frontend.sources import fetch, read_model
+from tvmflow.frontend.tensorflow_models import TensorFlowModel, plain_name, tensorflow_process
 from tvmflow.frontend.values import Array
 from tvmflow.frontend.weights import model_digest
 
 log = logging.getLogger(__name__)
 
 
+@tensorflow_process()
 def import_model(
     source: str | Path | onnx.ModelProto,
     *,
@@ -37,8 +39,11 @@ def import_model(
     if isinstance(source, onnx.ModelProto):
         model, digest = source, model_digest(source)
     elif tensorflow := TensorFlowModel.recognise(path := fetch(str(source)), input_names, output_names):
-        model, digest = tensorflow.to_onnx(), files_digest([tensorflow.path, *sorted(tensorflow.path.rglob("*"))])
+        model, digest = tensorflow.to_onnx(), tensorflow.digest
         shapes = {plain_name(name): given for name, given in shapes.items()}
+        if sample is not None:
+            arrays = sample if isinstance(sample, Mapping) else read_npz(Path(sample))
+            sample = {plain_name(name): array for name, array in arrays.items()}
     else:
         model, digest = read_model(path)
     if (input_names or output_names) and not tensorflow:

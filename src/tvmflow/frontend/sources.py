@@ -131,7 +131,7 @@ def _parse(path: Path) -> onnx.ModelProto:
             head = stream.read(512)
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}") from error
-    if mistake := _recognise_mistake(head):
+    if mistake := recognise_mistake(head):
         raise InputError(f"{path} {mistake}")
     if path.stat().st_size >= MAX_FILE_BYTES:
         raise UnsupportedError(f"{path} is over 2 GiB, the limit of an ONNX file; save it with external data")
@@ -145,7 +145,7 @@ def _parse(path: Path) -> onnx.ModelProto:
     return model
 
 
-def _recognise_mistake(head: bytes) -> str | None:
+def recognise_mistake(head: bytes) -> str | None:
     if not head:
         return "is empty"
     if head.startswith(b"version https://git-lfs"):

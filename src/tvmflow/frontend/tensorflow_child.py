@@ -1,8 +1,10 @@
-"""The script that converts or runs a TensorFlow model. It reads one request from standard input."""
+"""The script that converts or runs a TensorFlow model. Each line of standard input is a request."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Collection, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ Tensors = dict[str, Any]
 Loaded = tuple[Callable[[], Any], Callable[[Tensors], Tensors]]
 
 
+@cache
 def _converter() -> Any:
     from tf2onnx import convert, handler, utils
 
@@ -123,6 +126,17 @@ def _load_keras(path: str, input_names: Sequence[str], output_names: Sequence[st
     return _load_function(call, specs, input_names, output_names)
 
 
+def _name_gelus(model: Any) -> None:
+    """tf2onnx leaves TFLite's GELU as it is, and its opset has none."""
+    gelus = [node for node in model.graph.node if node.op_type == "TFL_GELU"]
+    for node in gelus:
+        approximate = any(attribute.name == "approximate" and attribute.i for attribute in node.attribute)
+        node.domain, node.op_type = "com.microsoft", "FastGelu" if approximate else "Gelu"
+        del node.attribute[:]
+    if gelus:
+        model.opset_import.add(domain="com.microsoft", version=1)
+
+
 def _load_tflite(path: str, input_names: Sequence[str], output_names: Sequence[str]) -> Loaded:
     interpreter = tf.lite.Interpreter(model_path=path)
     inputs, outputs = (
@@ -140,6 +154,7 @@ def _load_tflite(path: str, input_names: Sequence[str], output_names: Sequence[s
             value.name = renames.get(value.name, value.name)
         for names in (side for node in model.graph.node for side in (node.input, node.output)):
             names[:] = [renames.get(name, name) for name in names]
+        _name_gelus(model)
         return model
 
     def run(sample: Tensors) -> Tensors:
@@ -157,20 +172,35 @@ def _load_tflite(path: str, input_names: Sequence[str], output_names: Sequence[s
 _LOADERS = {"GraphDef": _load_graph_def, "SavedModel": _load_saved_model, "Keras": _load_keras, "TFLite": _load_tflite}
 
 
-def main() -> None:
-    request = json.load(sys.stdin)
+@lru_cache(maxsize=1)
+def _load(model: str) -> Loaded:
+    form, path, input_names, output_names, _ = json.loads(model)
+    return _LOADERS[form](path, input_names, output_names)
+
+
+def _serve(request: dict[str, Any]) -> None:
     folder = Path(request["folder"])
-    try:
-        convert, run = _LOADERS[request["form"]](request["path"], request["input_names"], request["output_names"])
-        if request["action"] == "convert":
-            (folder / "model.onnx").write_bytes(convert().SerializeToString())
-        else:
-            with np.load(folder / "inputs.npz") as archive:
-                arrays = iter(archive.values())
-                outputs = [run({name: next(arrays) for name in names}) for names in request["samples"]]
-            np.savez(folder / "outputs.npz", *(output[name] for output in outputs for name in request["results"]))
-    except Exception as error:  # TensorFlow, Keras and tf2onnx raise every kind on a bad model
-        (folder / "error.txt").write_text(" ".join(str(error).split())[:500] or repr(error))
+    convert, run = _load(json.dumps(request["model"]))
+    if request["action"] == "convert":
+        (folder / "model.onnx").write_bytes(convert().SerializeToString())
+        return
+    with np.load(folder / "inputs.npz") as archive:
+        arrays = iter(archive.values())
+        outputs = [run({name: next(arrays) for name in names}) for names in request["samples"]]
+    np.savez(folder / "outputs.npz", *(output[name] for output in outputs for name in request["results"]))
+
+
+def main() -> None:
+    # The libraries print, so replies get standard output to themselves.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        try:
+            _serve(json.loads(line))
+            fault = None
+        except Exception as error:  # TensorFlow, Keras and tf2onnx raise every kind on a bad model
+            fault = " ".join(str(error).split())[:500] or repr(error)
+        print(json.dumps(fault), file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from tvmflow.frontend.rules import (
     arithmetic,
     control,
+    einsum,
     microsoft,
     microsoft_quantised,
     movement,
@@ -22,6 +23,7 @@ __all__ = [
     "Rule",
     "arithmetic",
     "control",
+    "einsum",
     "microsoft",
     "microsoft_quantised",
     "movement",

@@ -1,6 +1,7 @@
 """Rules for reductions, normalisations and variadic arithmetic."""
 
 from functools import reduce
+from itertools import product
 
 import numpy as np
 
@@ -17,9 +18,23 @@ def variadic(op: str, g: Graph, *terms: Value) -> Value:
 
 @rule("Add")
 def add(g: Graph, x: Value, y: Value) -> Value:
-    """PyTorch exports attention without a mask as one with a mask of zeros."""
-    is_needless = y.is_constant and not x.is_constant and x.dtype == y.dtype and y.rank > 1 and not y.array.any()
-    return x if is_needless and np.broadcast_shapes(x.shape, y.shape) == x.shape else g.keep("Add", x, y)
+    # PyTorch exports attention without a mask as one with a mask of zeros.
+    is_zero = y.is_constant and not x.is_constant and x.dtype == y.dtype and y.rank > 1 and not y.array.any()
+    if is_zero and np.broadcast_shapes(x.shape, y.shape) == x.shape:
+        return x
+    # tf2onnx writes a choice between integers as a * c + b * (not c).
+    if x.dtype.kind in "iu":
+        for (a, when), (b, otherwise) in (*product(_gated(x), _gated(y)), *product(_gated(y), _gated(x))):
+            if otherwise.input_of("Not") is when:
+                return g.op("Where", when, a, b)
+    return g.keep("Add", x, y)
+
+
+def _gated(x: Value) -> list[tuple[Value, Value]]:
+    """The ways to read x as a value times a condition."""
+    factors = [x.input_of("Mul", 0), x.input_of("Mul", 1)]
+    pairs = [(value, gate and gate.input_of("Cast")) for value, gate in (factors, factors[::-1])]
+    return [(value, condition) for value, condition in pairs if value and condition and condition.dtype == np.bool_]
 
 
 @rule(*(f"Reduce{kind}" for kind in "Sum Mean Max Min Prod L1 L2 LogSum LogSumExp SumSquare".split()))  # noqa: SIM905

@@ -195,7 +195,25 @@ def gather(g: Graph, x: Value, indices: Value, *, axis: int = 0) -> Value:
         if indices.array.min() < -length or indices.array.max() >= length:
             raise ValueError(f"its indices reach outside an axis of length {length}; are the input shapes right?")
         indices = g.constant(indices.array % length, np.int64)
-    return g.keep("Gather", x, indices, axis=axis)
+    return g.keep("Gather", x, _unwrapped(indices, length), axis=axis)
+
+
+def _unwrapped(indices: Value, length: int) -> Value:
+    """Keras adds the length to negative indices, as Gather does anyway. That would hide the input's valid range."""
+    negative, wrapped, plain = (indices.input_of("Where", position) for position in range(3))
+
+    def is_number(value: Value | None, number: int) -> bool:
+        return bool(value and value.is_constant and value.rank == 0 and value.array == number)
+
+    if not (negative and wrapped and plain and (compared := negative.input_of("Less"))):
+        return indices
+    source = compared.input_of("Cast") if compared.dtype.kind == "f" else compared
+    same = source is plain and wrapped.input_of("Add") is plain
+    return (
+        plain
+        if same and is_number(negative.input_of("Less", 1), 0) and is_number(wrapped.input_of("Add", 1), length)
+        else indices
+    )
 
 
 @rule("Pad")

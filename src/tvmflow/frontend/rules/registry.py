@@ -23,7 +23,6 @@ _WITHOUT_ATTRIBUTES = """
 KEPT: dict[str, tuple[str, ...]] = dict.fromkeys(_WITHOUT_ATTRIBUTES.split(), ()) | {
     "ArgMax": ("axis", "keepdims", "select_last_index"),
     "ArgMin": ("axis", "keepdims", "select_last_index"),
-    "Einsum": ("equation",),
     "Elu": ("alpha",),
     "GatherElements": ("axis",),
     "Gelu": ("approximate",),
