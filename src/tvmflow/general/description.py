@@ -22,6 +22,12 @@ def evaluate_all(expressions: Sequence[Expression], dims: Mapping[str, int]) -> 
     return tuple(evaluate(expression, dims) for expression in expressions)
 
 
+def names_in(expression: Expression) -> set[str]:
+    if isinstance(expression, int | str):
+        return {expression} if isinstance(expression, str) else set()
+    return names_in(expression[1]) | names_in(expression[2])
+
+
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from tvmflow.controls import parse_range
 from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.frontend import Imported
-from tvmflow.frontend.buckets import _declared as declared_shape
+from tvmflow.frontend.buckets import declared_shape
 from tvmflow.frontend.clean import clean
 from tvmflow.frontend.cut import real_inputs, unknown_name
 from tvmflow.frontend.values import Graph
@@ -29,6 +29,7 @@ class Dimensions:
                 raise unknown_name("symbolic dimension", name, self.usual)
             self.ranges[name] = Range(least=least, most=most - (most - least) % step, step=step)
             self.usual[name] = min(self.ranges[name].sizes, key=lambda size: abs(size - self.usual[name]))
+        self.asked = dict(self.ranges)
         self._tie([name for name in self.usual if name not in self.ranges and not self._can_vary(name)])
         for name, size in list(self.usual.items()):
             span = self.ranges.get(name) or Range(least=1, most=REACH * size)

@@ -5,6 +5,7 @@ integers, each of which is then explained by an expression, and in constants tha
 The ranges end where a program is no longer the one that those expressions predict.
 """
 
+import logging
 import random
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,7 +16,7 @@ from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.frontend import Imported
 from tvmflow.frontend.export import to_model
 from tvmflow.frontend.samples import index_ranges
-from tvmflow.general.description import Expression, Range, evaluate, evaluate_all
+from tvmflow.general.description import Expression, Range, evaluate, evaluate_all, names_in
 from tvmflow.general.dimensions import Dimensions
 from tvmflow.general.fitting import Fitter, Values
 from tvmflow.general.probes import Probe, arrays_of, same_values, take_apart, without_repeats
@@ -26,6 +27,7 @@ from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.open_task import Path
 from tvmflow.kernels.pool import Pool
 
+log = logging.getLogger(__name__)
 _PROBES = 7
 _ADVICE = "Narrow it with --dim-range NAME=LEAST:MOST:STEP, or use buckets"
 
@@ -45,9 +47,12 @@ class Outline:
         self._fitter = Fitter(points)
         # For each integer that varies.
         self.expressions = self._fit()
-        self.guards = tuple(self._fitter.guards)
         self.ranges = {name: self._range(name, span) for name, span in self.dimensions.ranges.items()}
+        self.guards = tuple(guard for guard in self._fitter.guards if not self._always_equal(*guard))
         self.tables = self._find_tables()
+        for name, asked in self.dimensions.asked.items():
+            if len(asked.sizes) > 1 and (found := self.ranges.get(name, "only its bucket's size")) != asked:
+                log.warning("The general build takes %s: %s, not %s", name, found, asked)
 
     def expression(self, place: Path) -> Expression:
         return self.expressions.get(place, self._probes[0].integers[place])
@@ -137,6 +142,11 @@ class Outline:
         found = Dimensions.narrowed(name, proper, smallest, self._predicts)
         return found.model_copy(update={"least": span.least}) if found.least == proper.least else found
 
+    def _always_equal(self, a: Expression, b: Expression) -> bool:
+        """Tried at every size, if they depend on just one dimension."""
+        name, *others = names_in(a) | names_in(b)
+        return not others and all(evaluate(a, {name: n}) == evaluate(b, {name: n}) for n in self.ranges[name].sizes)
+
     def _find_tables(self) -> dict[Path, Array]:
         arrays, tables = dict(arrays_of(self.program)), {}
         largest = {name: span.most for name, span in self.ranges.items()}
@@ -144,7 +154,7 @@ class Outline:
             shape = self.shape(place, arrays[place].ndim)
             if (table := self._table(place, arrays[place], largest)) is None:
                 # No probe has had two dimensions at their ends.
-                used = [n for n in largest if evaluate_all(shape, self.dims | {n: 1}) != evaluate_all(shape, self.dims)]
+                used = set().union(*map(names_in, shape))
                 if len(used) > 1 and self._table(place, arrays[place], None) is not None:
                     with suppress(MemoryError):
                         self._predicts(self.dims | {name: largest[name] for name in used})

@@ -77,7 +77,7 @@ def same_values(a: Array, b: Array) -> bool:
 
 
 def without_repeats(array: Array) -> Array:
-    for axis in range(array.ndim):
+    for axis in range(array.ndim if array.size else 0):
         if same_values(array, corner(first := array.take([0], axis), array.shape)):
             array = first
     return array
