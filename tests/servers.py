@@ -8,12 +8,31 @@ import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
+import pytest
+
+T = TypeVar("T")
 BUCKET = "tvmflow-tests"
 WEED = shutil.which("weed", path=f"{Path(__file__).parents[1] / '.tools/seaweedfs/bin'}:{os.environ['PATH']}")
+
+
+def require(tool: str, path: str | None = None) -> str:
+    """A program's path. Where it is missing the test is skipped, or in CI fails."""
+    if not (found := shutil.which(tool, path=path)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{tool} is not installed")
+    return str(found)
+
+
+def wait_until(condition: Callable[[], T], explain: Callable[[], str] = str, pause: float = 0.05) -> T:
+    deadline = time.monotonic() + 600
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited in vain. {explain()}"
+        time.sleep(pause)
+    return value
 
 
 def free_ports(count: int) -> list[int]:
@@ -39,14 +58,16 @@ def s3_server(folder: Path) -> Iterator[str]:
             server.kill()
 
 
+def seaweedfs_ports(ports: list[int]) -> list[str]:
+    """Options that give SeaweedFS's inner servers these seven ports, the master's two first."""
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
+    return [f"-{name}={port}" for name, port in zip([*names, "s3.port.grpc"], ports, strict=True)]
+
+
 def _seaweedfs_command(folder: Path, s3_port: int, other_ports: list[int]) -> list[str]:
     keys = {"accessKey": os.environ["AWS_ACCESS_KEY_ID"], "secretKey": os.environ["AWS_SECRET_ACCESS_KEY"]}
     identity = {"name": "tests", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "identities.json").write_text(json.dumps({"identities": [identity]}))
-    names = [
-        "s3.port.grpc",
-        *(f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")),
-    ]
     options = {
         "dir": folder,
         "ip": "127.0.0.1",
@@ -59,8 +80,13 @@ def _seaweedfs_command(folder: Path, s3_port: int, other_ports: list[int]) -> li
         "s3.port": s3_port,
         "s3.port.iceberg": 0,
         "s3.config": "identities.json",
-    } | dict(zip(names, other_ports, strict=True))
-    return [str(WEED), "server", *(f"-{name}={value}" for name, value in options.items())]
+    }
+    return [
+        str(WEED),
+        "server",
+        *(f"-{name}={value}" for name, value in options.items()),
+        *seaweedfs_ports(other_ports),
+    ]
 
 
 def _wait_for_bucket(endpoint: str, server: subprocess.Popen[bytes], log: Path) -> str:

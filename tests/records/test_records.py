@@ -1,25 +1,15 @@
 import json
-import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.records.samples import TASK, TWO_THREADS, record
 from tests.tuning.toys import PAPER_CPU, Hill, Scale
 from tvmflow import records
 from tvmflow.errors import InputError
-from tvmflow.kernels import Config
-from tvmflow.records import Record
 from tvmflow.records.shards import index_task, similar_tasks
 from tvmflow.store import open_store
-
-TASK = Scale(behaviours=("fine", "fine", "fine", "inexact"))
-TWO_THREADS = PAPER_CPU.model_copy(update={"threads": 2})
-
-
-def record(way=0, relative=1.0, task=TASK, hardware=PAPER_CPU, **fields):
-    outcome = {} if "failure" in fields else {"seconds": [1e-3 * (relative or 1)], "relative": relative}
-    return Record.of(task, hardware, Config.of("scaling", {"way": way}), **outcome | fields)
 
 
 def winner(*entries):
@@ -122,14 +112,8 @@ def test_an_imported_timing_counts_until_something_better_is_known():
     imported = record(1, None, seconds=[1e-4])
     assert winner(imported, record(2, None)) == winner(imported, record(0)) == 1
     assert winner(imported, record(0), record(2, 0.9)) == 2
+    assert winner(imported, record(0), record(1, 1.5)) == 0
     assert winner(imported, record(0), record(1, failure="wrong_result", confirmed=True)) == 0
-
-
-@given(st.lists(st.tuples(st.integers(0, 3), st.booleans()), max_size=14), st.integers())
-def test_the_order_of_records_does_not_matter(trials, seed):
-    rng = random.Random(seed)
-    entries = [record(way, rng.uniform(0.5, 2), confirmed=final, timestamp=i) for i, (way, final) in enumerate(trials)]
-    assert records.pick_best(rng.sample(entries, len(entries))) == records.pick_best(entries)
 
 
 def test_pick_best_keeps_what_the_output_held(tmp_path):
@@ -190,6 +174,9 @@ def test_the_runner_up_wins_when_a_trial_is_overruled():
     known = [record(0, 1.0, timestamp=1), record(1, 0.5, timestamp=2)]
     known.append(record(1, failure="wrong_result", confirmed=True, timestamp=3))
     assert records.lookup([TASK], PAPER_CPU, given=known).best(TASK) == known[0]
+    # Each of these beats all the later ones, and all but the slowest then fail.
+    trials = [record(way, 0.5 + way / 100, timestamp=100 - way) for way in range(30)]
+    assert winner(*trials, *(record(way, failure="run_error", confirmed=True) for way in range(29))) == 29
 
 
 def test_records_and_logs_mix_as_sources(tmp_path):

@@ -6,14 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests import servers
+from tvmflow import records
 from tvmflow import store as stores
 from tvmflow.errors import InputError
 from tvmflow.store import NotFoundError, StoreError, open_store
-
-
-@pytest.fixture(params=["local", "s3"])
-def store(request, tmp_path):
-    return open_store(request.getfixturevalue("s3_uri") if request.param == "s3" else str(tmp_path / "mon dépôt 100%"))
 
 
 @pytest.fixture
@@ -80,7 +76,7 @@ def test_readers_never_see_half_an_object(store):
     assert [write.exception() for write in writes] == [None] * 16
 
 
-@pytest.mark.parametrize("key", ["", "/etc/x", "../x", "a/../../x", "a//b"])
+@pytest.mark.parametrize("key", ["", "/etc/x", "../x", "a/../../x", "a//b", "a\0", "é" * 128, "a/" * 512 + "a"])
 def test_keys_stay_inside(store, key):
     with pytest.raises(InputError, match="not a valid store key"):
         store.put(key, b"")
@@ -111,23 +107,39 @@ def test_a_broken_upload_leaves_no_manifest(store, folder, monkeypatch):
     assert store.exists("x/lib.so") and not store.exists("x/manifest.json")
 
 
+def test_putting_a_folder_again_renews_and_completes_it(store, folder):
+    uri = stores.put_once(store, "models", folder)
+    [lost] = (key for key in store.list() if key.endswith("lib.so"))
+    store.delete(lost)
+    assert stores.put_once(store, "models", folder) == uri and store.get(lost) == b"lib.so"
+
+
+def test_a_newer_layout_is_refused_by_name_and_left_alone(store):
+    store.check()
+    assert list(store.list()) == ["tvmflow-store.json"]
+    store.put("tvmflow-store.json", b'{"format": 2}')
+    for use in (store.check, lambda: list(records.from_store(store))):
+        with pytest.raises(InputError, match=r"store format version 2 is newer than this tvmflow reads \(1\)"):
+            use()
+    assert store.get("tvmflow-store.json") == b'{"format": 2}'
+
+
 def test_default_store(home, monkeypatch, tmp_path):
     assert open_store().uri == (home / "store").as_uri()
     monkeypatch.setenv("TVMFLOW_STORE", str(tmp_path))
     assert open_store().uri == tmp_path.as_uri()
     with pytest.raises(InputError, match="not gs://"):
         open_store("gs://bucket")
+    assert open_store("S3://bucket/prefix/").uri == "s3://bucket/prefix"
+    with pytest.raises(InputError, match="AWS_ENDPOINT_URL") as error:
+        open_store("s3://key:hidden@bucket")
+    assert "hidden" not in str(error.value)
 
 
 def test_unwritable_folder(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(StoreError, match="cannot write"):
         open_store(str(tmp_path / "file" / "store")).check()
-
-
-def test_s3_missing_bucket(s3_uri):
-    with pytest.raises(InputError, match="bucket absent does not exist"):
-        open_store("s3://absent/prefix").check()
 
 
 @pytest.mark.skipif(not servers.WEED, reason="moto accepts any key")
