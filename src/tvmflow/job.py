@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Self, get_args
@@ -138,8 +139,8 @@ class Job(RetuningOptions, PromotionOptions, Options, Controls, TargetOptions, M
             raise ValueError("give either 'model' or 'models', not both")
         if not self.model and not self.models:
             raise ValueError("no model is given")
-        labels = [spec.label for spec in self.specs]
-        if repeated := next((label for label in labels if labels.count(label) > 1), None):
+        labels = Counter(spec.label for spec in self.specs)
+        if repeated := next((label for label in labels if labels[label] > 1), None):
             raise ValueError(f"two models are named {repeated!r}; give each its own name")
         return self
 

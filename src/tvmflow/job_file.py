@@ -14,13 +14,16 @@ from tvmflow.fields import is_path
 from tvmflow.job import Job, ModelOptions, field_name, slug
 
 MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000
+MAX_NESTING = 32
 _LOCATIONS = ("models", *(name for name, field in Job.model_fields.items() if is_path(field)))
 
 
 def load_jobs(path: str | Path, overrides: Mapping[str, Any] | None = None) -> list[Job]:
     """The jobs of a file, with `overrides` in place of the file's values."""
     path, overrides = Path(path), overrides or {}
-    entries = _entries(_read(path), path)
+    _check_extent(document := _read(path), path)
+    entries = _entries(document, path)
     jobs = []
     for number, entry in enumerate(entries, 1):
         where = f"{path}, job {number}" if len(entries) > 1 else str(path)
@@ -35,6 +38,18 @@ def load_jobs(path: str | Path, overrides: Mapping[str, Any] | None = None) -> l
             job = job.model_copy(update={"models": tuple(spec.model_copy(update=reset) for spec in job.models)})
         jobs.append(job)
     return _with_own_folders(jobs, path)
+
+
+def _check_extent(document: Any, path: Path) -> None:
+    """YAML's aliases let a short file hold a huge or endless document."""
+    level, count = [document], 0
+    for _ in range(MAX_NESTING):
+        groups = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
+        if (count := count + sum(map(len, groups))) > MAX_VALUES:
+            raise InputError(f"{path} holds more than the limit of {MAX_VALUES:,} values")
+        level = [item for group in groups for item in group]
+    if level:
+        raise InputError(f"{path} nests deeper than the limit of {MAX_NESTING}")
 
 
 def _with_own_folders(jobs: list[Job], path: Path) -> list[Job]:

@@ -1,5 +1,7 @@
+import gzip
 import io
 import pickle
+import random
 import zipfile
 from pathlib import Path
 
@@ -36,6 +38,9 @@ def save_with_external_data(folder: Path) -> Path:
         (b"\n<!DOCTYPE html><html>404</html>", "web page"),
         (checkpoint(), "torch.onnx.export"),
         (b'\x10\0\0\0\0\0\0\0{"weight":{}}', "safetensors"),
+        (gzip.compress(b"model"), "unpack it"),
+        (b"\x14\0\0\0ORTM", "ONNX Runtime's own format"),
+        (DENSE.SerializeToString().replace(b"\x01x", b"\x01\xe9"), "not UTF-8"),
         (b"just some words", "not an ONNX model"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -44,6 +49,31 @@ def test_a_file_that_is_no_model_is_named_for_what_it_is(tmp_path, content, mess
     (tmp_path / "model.onnx").write_bytes(content)
     with pytest.raises(InputError, match=message):
         frontend.import_model(tmp_path / "model.onnx")
+
+
+def test_a_web_page_is_not_taken_for_a_frozen_graph(tmp_path):
+    (tmp_path / "model.pb").write_text("\n<html>Sign in</html>")
+    with pytest.raises(InputError, match="web page"):
+        frontend.import_model(tmp_path / "model.pb")
+
+
+def test_a_checkpoints_folder_gets_the_way_to_export_it(tmp_path):
+    (tmp_path / "config.json").touch()
+    with pytest.raises(InputError, match="optimum-cli export onnx"):
+        frontend.import_model(tmp_path)
+
+
+def test_a_changed_byte_gives_a_model_or_an_input_error(tmp_path):
+    graph = "(float[n,2,4] x) => (float[n,2,2] y) { a = Conv<strides=[2]>(x, w) b = Reshape(a, s) y = Softmax(b) }"
+    content, seeded, refused = parse(graph, w=(2, 2, 1), s=[1, 2, -1]).SerializeToString(), random.Random(0), 0
+    for position in range(len(content)):
+        changed = content[:position] + seeded.randbytes(1) + content[position + 1 :]
+        (tmp_path / "model.onnx").write_bytes(changed)
+        try:
+            frontend.import_model(tmp_path / "model.onnx", dims={"n": [1]})
+        except InputError:
+            refused += 1
+    assert len(content) / 2 < refused < len(content)
 
 
 @pytest.mark.parametrize(
@@ -74,9 +104,10 @@ def test_external_data_is_loaded_and_digested(tmp_path):
         frontend.import_model(path)
 
 
-def test_external_data_may_not_leave_the_folder(tmp_path):
+@pytest.mark.parametrize("location", ["../model.data", "{folder}/model.data"])
+def test_external_data_may_not_leave_the_folder(tmp_path, location):
     model = onnx.load(save_with_external_data(tmp_path), load_external_data=False)
-    model.graph.initializer[0].external_data[0].value = "../model.data"
+    model.graph.initializer[0].external_data[0].value = location.format(folder=tmp_path)
     (tmp_path / "inner").mkdir()
     (tmp_path / "inner/model.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(InputError, match="outside its own folder"):

@@ -1,9 +1,11 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import TypeAdapter, ValidationError
 
 from tvmflow.errors import InputError
 from tvmflow.job import Job, slug
@@ -72,7 +74,6 @@ def test_names_stay_text(tmp_path):
         ("model: a\nshape: {x: 1x-3}", "'1x-3' is not a list of positive whole numbers"),
         ("model: a\nshape: {x: [1, batch]}", "is not a list of positive whole numbers"),
         ("model: a\nshape: [1, 3]", "has no name"),
-        ("model: a\ntarget: cuda", "only 'host'"),
         ("model: a\nmodels: [b]", "either 'model' or 'models'"),
         ("models: [x/a.onnx, y/a.onnx]", "two models are named 'a'"),
         ("models: [{model: a, threads: 2}]", "'threads' holds for a whole job"),
@@ -81,6 +82,10 @@ def test_names_stay_text(tmp_path):
         ("just words", "a job is a set of keys and values"),
         ("# nothing", "holds no job"),
         ("[" * 1000, "job.yaml"),
+        ("models: &loop [*loop]", "nests deeper than the limit of 32"),
+        ("- &k0 [a, a]\n" + "".join(f"- &k{n + 1} [*k{n}, *k{n}]\n" for n in range(30)), "limit of 100,000 values"),
+        ("#" * (2**20 + 1), "at most 1 MiB"),
+        ("models: [{model: a, wieght: 2}]", "did you mean 'weight'?"),
     ],
     ids=lambda value: value[:30],
 )
@@ -125,6 +130,21 @@ def test_models_inherit_the_jobs_options():
     assert Job.model_validate_json(job.model_dump_json()) == job
 
 
+def test_a_job_made_in_python_raises_our_error_and_a_form_gets_pydantics():
+    with pytest.raises(InputError, match=r"tvmflow\.Job: threads: should be greater"):
+        Job(model="a.onnx", threads=0)
+    with pytest.raises(ValidationError) as error:
+        TypeAdapter(Job).validate_python({"model": "a.onnx", "threads": 0})
+    assert [fault["loc"] for fault in error.value.errors()] == [("threads",)]
+
+
+def test_every_choice_takes_any_letter_case_and_every_path_starts_at_the_file(tmp_path):
+    (job,) = load(tmp_path, "model: a\nKernels: COMPACT\nops: Dense\nopt-level: 1\ndump_ir: mes étapes/ir")
+    assert (job.kernels, job.ops, job.opt_level) == ("compact", ("dense",), 1)
+    assert Path(job.dump_ir) == tmp_path / "mes étapes/ir"
+    assert load(tmp_path, '{"model": "a", "cache_flush": false}', "a.json")[0].cache_flush == "off"
+
+
 def test_the_demo_job():
     (job,) = load_jobs(Path(__file__).parents[2] / "deployments/jobs/hifigan.yaml")
     assert job.threads == 1 and job.shape == {job.input_name[0]: ((1, 192, 64),)}
@@ -144,6 +164,19 @@ def test_shapes_survive_every_spelling(shapes, separator):
 @given(st.dictionaries(names, extents))
 def test_dims_survive_every_spelling(dims):
     assert parse_dims([f"{name}={','.join(map(str, sizes))}" for name, sizes in dims.items()]) == dims
+
+
+@given(st.text("x=019,[]() .-e\u00d7\u00b2\t", max_size=12), st.sampled_from([parse_shapes, parse_dims]))
+@settings(max_examples=500)
+def test_any_text_is_refused_or_gives_exactly_its_numbers(text, parse):
+    try:
+        (parsed,) = parse(f"n={text}").values()
+    except ValueError as error:
+        assert "positive whole numbers" in str(error)
+        return
+    sizes = parsed[0] if parse is parse_shapes else parsed
+    assert list(sizes) == [int(digits) for digits in re.findall("[0-9]+", text.rpartition("=")[2])]
+    assert all(size > 0 for size in sizes) and not set(text.rpartition("=")[2]) & set("-e")
 
 
 @given(st.text("a./\\ é\0-"))

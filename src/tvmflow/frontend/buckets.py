@@ -9,8 +9,7 @@ import onnx
 
 from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.frontend.cut import unknown_name
-
-MAX_BUCKETS = 256
+from tvmflow.frontend.limits import MAX_BUCKETS
 
 Shape = tuple[int, ...]
 # A size, the name of a symbolic dimension, or "" for an unnamed one. None stands for an unknown rank.
@@ -27,7 +26,7 @@ def bucket_shapes(
 
     The sample's shapes settle only what is still open.
     """
-    declared = {value.name: _declared(value) for value in inputs}
+    declared = {value.name: declared_shape(value) for value in inputs}
     symbols = {size for shape in declared.values() for size in shape or () if isinstance(size, str) and size}
     for name in shapes.keys() - declared.keys():
         raise unknown_name("input", name, declared)
@@ -52,7 +51,7 @@ def bucket_shapes(
     return buckets
 
 
-def _declared(value: onnx.ValueInfoProto) -> Declared:
+def declared_shape(value: onnx.ValueInfoProto) -> Declared:
     if not value.type.HasField("tensor_type"):
         raise UnsupportedError(f"The input {value.name!r} is not a tensor")
     if not value.type.tensor_type.HasField("shape"):

@@ -15,11 +15,11 @@ from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.frontend import schemas
 from tvmflow.frontend.cut import needed_nodes, reads, real_inputs
 from tvmflow.frontend.export import live_nodes
+from tvmflow.frontend.limits import check_nesting, check_node_count, check_size
 from tvmflow.frontend.rules import KEPT, RULES, Rule, upgrade
-from tvmflow.frontend.values import DTYPES, OPSET, Array, Graph, NotConstantError, Value, check_size
+from tvmflow.frontend.values import DTYPES, OPSET, Array, Graph, NotConstantError, Value
 
 OLDEST_OPSET = 7
-MAX_NESTING = 32
 _MAX_FIXED_SIZE = 64  # an input that decides a shape is a short list of sizes, axes or scales
 _REFUSED = object()  # stands for the outputs of a refused node
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
@@ -53,7 +53,6 @@ class _Scope:
     opsets: Mapping[str, int]
     tensors: ChainMap[str, Any] = field(default_factory=ChainMap)
     attributes: Mapping[str, Any] = field(default_factory=dict)  # of the function whose body this is
-    depth: int = 0
 
 
 class _Cleaner(Graph):
@@ -140,6 +139,8 @@ class _Cleaner(Graph):
         return scope.tensors[name]
 
     def _visit(self, node: onnx.NodeProto, scope: _Scope) -> None:
+        self.visited += 1
+        check_node_count(self.visited)
         inputs = [self._look_up(name, scope) if name else None for name in node.input]
         attributes = dict(self._attributes(node.attribute, scope))
         count = max((index + 1 for index, name in enumerate(node.output) if name), default=0)
@@ -187,8 +188,7 @@ class _Cleaner(Graph):
         return self._run(function.node, function.output, scope)
 
     def _run(self, nodes: Iterable[onnx.NodeProto], outputs: Iterable[str], scope: _Scope) -> list[Any]:
-        if self._depth >= MAX_NESTING:
-            raise UnsupportedError(f"its functions or subgraphs nest more than {MAX_NESTING} deep")
+        check_nesting(self._depth + 1)
         self._depth += 1
         try:
             for node in nodes:

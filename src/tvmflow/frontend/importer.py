@@ -13,8 +13,9 @@ from tvmflow.frontend.clean import clean
 from tvmflow.frontend.cut import cut, real_inputs
 from tvmflow.frontend.export import to_model
 from tvmflow.frontend.imported import Bucket, Imported
+from tvmflow.frontend.limits import check_memory, check_structure
 from tvmflow.frontend.reference import reference_outputs
-from tvmflow.frontend.samples import check_indices, index_ranges, read_sample, seeded_samples
+from tvmflow.frontend.samples import SEEDED_SAMPLES, check_indices, index_ranges, read_sample, seeded_samples
 from tvmflow.frontend.sources import fetch, read_model
 from tvmflow.frontend.tensorflow_models import TensorFlowModel, plain_name, tensorflow_process
 from tvmflow.frontend.values import Array
@@ -46,6 +47,7 @@ def import_model(
             sample = {plain_name(name): array for name, array in arrays.items()}
     else:
         model, digest = read_model(path)
+    check_structure(model)
     if (input_names or output_names) and not tensorflow:
         model = cut(model, input_names, output_names)
 
@@ -56,6 +58,8 @@ def import_model(
     if given and given_shapes not in all_shapes:
         raise InputError(f"The sample's shapes {given_shapes} are not among those asked for: {all_shapes}")
     graphs = [clean(model, input_shapes, given) for input_shapes in all_shapes]
+    ports = [value for graph in graphs for value in (*graph.inputs, *graph.outputs.values())]
+    check_memory("The samples to verify on", SEEDED_SAMPLES * sum(v.size * v.dtype.itemsize for v in ports))
 
     ranges: dict[str, tuple[int, int]] = {}
     for graph in graphs:

@@ -8,10 +8,12 @@ import onnx
 from onnx.external_data_helper import load_external_data_for_tensor, uses_external_data
 
 from tvmflow.errors import InputError, TvmflowError, UnsupportedError
+from tvmflow.frontend.limits import MAX_FILE_BYTES, check_memory
 from tvmflow.settings import Settings
 
-MAX_FILE_BYTES = 2**31  # protobuf's own limit; larger models keep their weights in external data
 _TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
+_TORCH_SUFFIXES = (".pt", ".pt2", ".pth", ".ckpt")
+_PICKLES = (b"\x80\x02\x8a", b"\x80\x04\x95", b"\x80\x05\x95")
 _EXPORT = "export it first, with torch.onnx.export or `optimum-cli export onnx`"
 
 
@@ -37,6 +39,7 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, str]:
     """The model with its external data loaded, and the SHA-256 of its file followed by its data files."""
     model = _parse(path)
     files = {location: _data_file(path, location) for location in _external_locations(model, path)}
+    check_memory(f"The weights of {path}", sum(file.stat().st_size for file in files.values()))
     try:
         for tensor in _external_tensors(model):
             entry = next(entry for entry in tensor.external_data if entry.key == "location")
@@ -126,36 +129,54 @@ def _external_locations(model: onnx.ModelProto, path: Path) -> list[str]:
 
 
 def _parse(path: Path) -> onnx.ModelProto:
+    if path.is_dir():
+        advice = _EXPORT if (path / "config.json").exists() else "give a model's file"
+        raise InputError(f"{path} is a directory with no SavedModel in it; {advice}")
     try:
         with path.open("rb") as stream:
             head = stream.read(512)
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}") from error
-    if mistake := recognise_mistake(head):
+    if mistake := recognise_mistake(head, path.suffix):
         raise InputError(f"{path} {mistake}")
     if path.stat().st_size >= MAX_FILE_BYTES:
         raise UnsupportedError(f"{path} is over 2 GiB, the limit of an ONNX file; save it with external data")
-    form = "onnxtxt" if path.suffix in _TEXT_SUFFIXES else "protobuf"
+    form = "onnxtxt" if path.suffix.lower() in _TEXT_SUFFIXES else "protobuf"
     try:
         model = onnx.load(path, format=form, load_external_data=False)
     except Exception as error:  # protobuf, the text parser and codecs share no base class
         raise InputError(f"{path} is not an ONNX model, or is truncated") from error
     if not model.graph.output or not model.opset_import:
         raise InputError(f"{path} is not an ONNX model, or is truncated: it has no graph outputs or no opset")
+    if damage := _damage(model.graph):
+        raise InputError(f"{path} is damaged: {damage}")
     return model
 
 
-def recognise_mistake(head: bytes) -> str | None:
+def _damage(graph: onnx.GraphProto) -> str | None:
+    names: list[object] = [name for node in graph.node for name in (node.name, *node.output)]
+    for value in (*graph.input, *graph.output):
+        names += [value.name, *(dim.dim_param for dim in value.type.tensor_type.shape.dim)]
+        if value.type.tensor_type.elem_type not in onnx.TensorProto.DataType.values():
+            return f"{value.name!r} has no known type"
+    # protobuf gives bytes for a string that it cannot decode.
+    return next((f"the name {name!r} is not UTF-8 text" for name in names if isinstance(name, bytes)), None)
+
+
+def recognise_mistake(head: bytes, suffix: str = "") -> str | None:
     if not head:
         return "is empty"
     if head.startswith(b"version https://git-lfs"):
         return "is a Git LFS pointer, not the model; run `git lfs pull`"
     if head.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype", b"<html", b"<?xml")):
         return "is a web page, not a model; the download probably failed"
-    if (head.startswith(b"PK\x03\x04") and b".pkl" in head) or head[:3] in (b"\x80\x02\x8a", b"\x80\x04\x95"):
+    is_zip = head.startswith(b"PK\x03\x04")
+    if head.startswith(_PICKLES) or (is_zip and (b".pkl" in head or suffix.lower() in _TORCH_SUFFIXES)):
         return f"is a PyTorch checkpoint or a pickle; {_EXPORT}"
-    if head[8:10] == b'{"':
-        return f"holds safetensors weights but no graph; {_EXPORT}"
-    if head.startswith(b"PK\x03\x04"):
-        return "is a zip archive, not an ONNX model"
+    if head[8:10] == b'{"' or head.startswith(b"GGUF"):
+        return f"holds safetensors or GGUF weights but no graph; {_EXPORT}"
+    if is_zip or head.startswith(b"\x1f\x8b") or head[257:262] == b"ustar":
+        return "is an archive, not a model; unpack it first"
+    if head[4:8] == b"ORTM":
+        return "is in ONNX Runtime's own format; give the .onnx file that it was made from"
     return None

@@ -15,12 +15,11 @@ from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
 from tvmflow.errors import InputError, UnsupportedError
+from tvmflow.frontend.limits import TensorSizeError, check_node_count, check_size
 
 Array = NDArray[Any]
 
 OPSET = 23  # of every cleaned model
-MAX_TENSOR_BYTES = 2**34
-MAX_NODES = 500_000
 DTYPES = frozenset(map(np.dtype, "bool i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()))  # noqa: SIM905
 _SHAPE_LIKE_SIZE = 4096  # shape inference sees the values of constants up to this size
 
@@ -132,6 +131,7 @@ class Graph:
         self.outputs: dict[str, Value] = {}
         self.nodes: list[Node] = []
         self.origin = ""
+        self.visited = 0  # nodes of the source model, each as often as it was unrolled
 
     def apply(self, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any], outputs: int = 1) -> list[Any]:
         """Adds an operator of the current opset, in whatever form it takes in a cleaned model."""
@@ -149,6 +149,8 @@ class Graph:
         if isinstance(data, onnx.TensorProto):
             if onnx.external_data_helper.uses_external_data(data):
                 raise InputError(f"The weights of {data.name!r} are external and not loaded; pass the model's path")
+            if data.data_type not in helper.get_all_tensor_dtypes() or min(data.dims, default=0) < 0:
+                raise InputError(f"The weights of {data.name!r} are damaged: they have no valid type and shape")
             return Value(self, helper.tensor_dtype_to_np_dtype(data.data_type), tuple(data.dims), data=data)
         array = np.asarray(data, dtype)
         return Value(self, array.dtype, array.shape, data=array)
@@ -166,8 +168,7 @@ class Graph:
             return [self.constant(np.empty(value.shape, value.dtype)) for value in results]
         if op != "Reshape" and any(value and not value.size for value in inputs):
             raise UnsupportedError("an empty tensor is not supported here")
-        if len(self.nodes) >= MAX_NODES:
-            raise InputError(f"The graph has more than {MAX_NODES} nodes, with its loops unrolled")
+        check_node_count(len(self.nodes))
         self.nodes.append(Node(op, list(inputs), dict(attributes), list(results), self.origin))
         for value in results:
             value.producer = self.nodes[-1]
@@ -178,6 +179,12 @@ class Graph:
     ) -> list[Value]:
         from onnx.reference import ReferenceEvaluator
 
+        try:
+            self._infer(op, inputs, attributes, outputs)
+        except TensorSizeError:
+            raise
+        except (UnsupportedError, onnx.defs.SchemaError, KeyError):
+            pass  # the evaluator knows more operators and types
         node = make_node(op, inputs, attributes, outputs)
         feeds = {name: value.array for name, value in zip(node.input, inputs, strict=False) if value}
         typed = [helper.make_value_info(name, self.constant(array).type) for name, array in feeds.items()]
@@ -227,11 +234,6 @@ class Graph:
             return self.constant(operand, np.int64 if isinstance(operand, list) else None)
 
         return [convert(operand) for operand in operands]
-
-
-def check_size(shape: Sequence[int], dtype: np.dtype[Any]) -> None:
-    if math.prod(shape) * dtype.itemsize > MAX_TENSOR_BYTES:
-        raise UnsupportedError(f"a tensor of shape {list(shape)} is over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
 
 
 def make_node(op: str, inputs: Sequence[object], attributes: Mapping[str, Any], outputs: int) -> onnx.NodeProto:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import onnx
 
+from tvmflow.frontend.limits import MAX_ITERATIONS, check_node_count
 from tvmflow.frontend.rules.movement import stack, unstack
 from tvmflow.frontend.rules.registry import require, rule
 from tvmflow.frontend.values import Graph, NotConstantError, Value
-
-MAX_ITERATIONS = 10_000
 
 # A subgraph: each call adds its nodes once more.
 Body = Callable[..., list[Any]]
@@ -34,11 +33,16 @@ def loop(
 ) -> tuple[Any, ...]:
     going, state = condition or g.constant(True), list(initial)
     steps: list[list[Value]] = []
+    too_long = f"a loop of more than {MAX_ITERATIONS:,} iterations"
     for index in range(count.ints[0]) if count else itertools.count():
         if condition and not going.array.item():
             break
-        require(index < MAX_ITERATIONS, f"a loop of more than {MAX_ITERATIONS} iterations")
+        require(index < MAX_ITERATIONS, too_long)
+        before, visited = going, g.visited
         going, *results = body(g.constant(index, np.int64), going, *state)
+        if count and (not condition or going is before):  # nothing can end it early
+            require(count.ints[0] <= MAX_ITERATIONS, too_long)
+            check_node_count(g.visited + (g.visited - visited) * (count.ints[0] - index - 1))
         state = results[: len(state)]
         steps.append(results[len(state) :])
     return *state, *(stack(g, parts) for parts in zip(*steps, strict=True))

@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 from onnx.helper import tensor_dtype_to_np_dtype
 
+from tvmflow.frontend.limits import MAX_ITERATIONS, check_size
 from tvmflow.frontend.rules.registry import require, rule
-from tvmflow.frontend.values import Graph, Value, check_size
+from tvmflow.frontend.values import Graph, Value
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -225,6 +226,7 @@ def pad(
     widths = np.zeros((2, x.rank), np.int64)
     widths[:, axes.ints if axes else slice(None)] = pads.array.reshape(2, -1)
     padded = x.shape + widths.sum(axis=0)
+    check_size(padded.tolist(), x.dtype)
     for axis, (before, after) in enumerate(widths.T.tolist()):
         x = x.slice(axis, max(0, -before), max(0, x.shape[axis] + min(0, after)))
         if mode != "constant" and max(before, after) > 0:
@@ -268,6 +270,7 @@ def stack(g: Graph, parts: Sequence[Value], axis: int = 0) -> Value:
 
 
 def unstack(x: Value, axis: int = 0) -> list[Value]:
+    require(x.shape[axis] <= MAX_ITERATIONS, f"unrolling more than {MAX_ITERATIONS:,} steps")
     return [x.graph.op("Squeeze", x.slice(axis, index, index + 1), [axis]) for index in range(x.shape[axis])]
 
 
