@@ -128,7 +128,7 @@ def test_padding_that_follows_the_size_needs_a_step():
     compiled = tvmflow.compile(SAME_PADDING, shapes={"x": (1, 4, 20)}, dim_range="x[2]=4:99:2", threads=1)
     for length in (4, 6, 98):
         assert_matches(compiled.run({"x": normal(1, 4, length)}), SAME_PADDING, {"x": normal(1, 4, length)})
-    with pytest.raises(InputError, match="from 4 to 98 in steps of 2$"):
+    with pytest.raises(InputError, match=r"from 4 to 98 in steps of 2$"):
         compiled.run({"x": normal(1, 4, 21)})
 
 

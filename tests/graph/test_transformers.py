@@ -155,3 +155,11 @@ def test_attention_weights_that_are_an_output_stay_unfused():
 def test_other_forms_of_a_product_reach_the_families_with_no_copy(product, ops):
     net = Net()
     assert planned_ops(net.model(product(net))) == ops
+
+
+def test_attention_as_pytorch_exports_it_is_one_kernel():
+    net = Net()
+    queries, keys, values = net.input(2, 5, 8), net.input(2, 8, 5), net.input(2, 5, 8)
+    mask = np.float32([[0], [-np.inf], [0], [0], [0]])
+    weights = net.Softmax(net.Add(net.MatMul(net.Mul(queries, 0.6), net.Mul(keys, 0.6)), mask))
+    assert planned_ops(net.model(net.MatMul(net.Where(net.IsNaN(weights), 0.0, weights), values))) == ["attention"]

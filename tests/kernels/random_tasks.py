@@ -149,7 +149,7 @@ def normalize(rng):
 
 def reduce(rng):
     inner, extent = rng.choice([1, rng.randint(2, 150)]), rng.choice([rng.randint(1, 50), rng.randint(2000, 5000)])
-    return Reduce(mode=rng.choice(["sum", "mean", "max"]), outer=rng.randint(1, 4), extent=extent, inner=inner)
+    return Reduce(mode=rng.choice(["sum", "mean", "max", "min"]), outer=rng.randint(1, 4), extent=extent, inner=inner)
 
 
 def resize(rng):

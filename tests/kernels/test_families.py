@@ -8,8 +8,10 @@ from tests.kernels.random_tasks import BIAS, KINDS
 from tests.kernels.running import run_kernel
 from tvmflow import hardware, kernels
 from tvmflow.kernels import Task
+from tvmflow.kernels.attention import Attention
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.pool import Pool
+from tvmflow.kernels.task import Access
 
 SEEDS = int(os.environ.get("KERNEL_TEST_SEEDS", "6"))
 
@@ -104,3 +106,16 @@ def test_a_dilated_transposed_convolution_stores_no_zero_taps():
     task = Conv(rank=1, size=(1, 99), channels=16, filters=16, window=(1, 3), dilations=(1, 27), transposed=True)
     host, weights = hardware.host(1), task.sample(np.random.default_rng(0))[1]
     assert kernels.pack(task, kernels.default(task, host, 0), host, weights)[0].size == weights[0].size
+
+
+@pytest.mark.parametrize("drops_nan", [False, True])
+def test_attention_over_a_row_that_is_masked_whole(drops_nan):
+    square, host = Access(81, (0, 9, 1)), hardware.host(1)
+    operands = dict.fromkeys(("left", "right", "values", "mask", "target"), square)
+    task = Attention(batch=(1,), rows=9, depth=9, columns=9, features=9, scale=1, drops_nan=drops_nan, **operands)
+    inputs, _ = task.sample(np.random.default_rng(0))
+    inputs[3][9:22] = -np.inf
+    output = run_kernel(task, kernels.default(task, host), host, inputs)
+    np.testing.assert_array_equal(output[9:18], 0 if drops_nan else np.nan)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(output, task.reference(inputs, []), atol=1e-5)

@@ -8,7 +8,7 @@ from tvmflow.kernels.formula import Term
 from tvmflow.kernels.task import Access
 
 SMALL = np.geomspace(1e-30, 1, 500)
-SPECIAL = [np.nan, np.inf, -np.inf, 0, 88.5, 88.8, 1e30, -1e30]
+SPECIAL = [np.nan, np.inf, -np.inf, 0, 0.5, 1.5, -2.5, 88.5, 88.8, 1e30, -1e30]
 VALUES = np.concatenate(
     [np.linspace(-12, 12, 20001), np.linspace(-100, 100, 999), SMALL, -SMALL, SPECIAL], dtype=np.float32
 )
@@ -17,7 +17,7 @@ VALUES = np.concatenate(
 @pytest.mark.parametrize(
     "term",
     [
-        *(Term(op, (0,)) for op in ("exp", "erf", "tanh", "sigmoid", "sqrt", "abs")),
+        *(Term(op, (0,)) for op in ("exp", "erf", "tanh", "sigmoid", "sqrt", "abs", "round")),
         *(Term("leaky_relu", (0,), slope) for slope in (0.1, -0.5, 3)),
         Term("at_least", (0,), 0),
         Term("at_most", (0,), 6),

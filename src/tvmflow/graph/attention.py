@@ -12,11 +12,24 @@ _ABSORBING = -1e30
 
 def find_attention(graph: Graph) -> None:
     for softmax in graph.nodes("normalize"):
-        shape, mixing = graph.shape(softmax.output), graph.only_user(softmax.output, "MatMul")
+        shape, weights = graph.shape(softmax.output), _without_nan(graph, softmax.output)
+        mixing = graph.only_user(weights, "MatMul")
         is_last = softmax.attributes["mode"] == "softmax" and softmax.attributes["axes"] == (len(shape) - 1,)
-        if is_last and mixing and mixing.inputs[0] == softmax.output and is_matrix_product(graph, mixing):
+        if is_last and mixing and mixing.inputs[0] == weights and is_matrix_product(graph, mixing):
             _join_masks(graph, softmax.inputs[0])
-            _fuse(graph, softmax.inputs[0], mixing)
+            _fuse(graph, softmax.inputs[0], mixing, drops_nan=weights != softmax.output)
+
+
+def _without_nan(graph: Graph, name: str) -> str:
+    """The result of where(isnan(x), 0, x), which PyTorch writes for rows that are masked whole. Else x itself."""
+    users = {user.op: user for user in graph.users(name)}
+    if len(graph.users(name)) != 2 or users.keys() != {"IsNaN", "Where"} or name in graph.outputs:
+        return name
+    test, selection = users["IsNaN"].output, users["Where"]
+    is_guard = (
+        graph.only_user(test) and selection.inputs[::2] == [test, name] and graph.scalar(selection.inputs[1]) == 0
+    )
+    return selection.output if is_guard and graph.shape(selection.output) == graph.shape(name) else name
 
 
 def _join_masks(graph: Graph, scores: str) -> None:
@@ -38,7 +51,7 @@ def is_matrix_product(graph: Graph, node: Node) -> bool:
     return graph.is_float(*node.inputs) and all(len(graph.shape(name)) >= 2 for name in node.inputs)
 
 
-def _fuse(graph: Graph, scores: str, mixing: Node) -> None:
+def _fuse(graph: Graph, scores: str, mixing: Node, drops_nan: bool) -> None:
     for unmasked, mask, selection in _maskings(graph, scores):
         name, scale = _unscaled(graph, unmasked)
         product = graph.producer(name, "MatMul")
@@ -52,7 +65,7 @@ def _fuse(graph: Graph, scores: str, mixing: Node) -> None:
             choices = [zero if name == unmasked else name for name in selection.inputs]
             mask = graph.insert(mixing, "Where", choices, np.broadcast_shapes(*map(graph.shape, choices)))
         inputs = [queries, keys, mixing.inputs[1], *filter(None, [mask])]
-        graph.replace(mixing, "attention", inputs, scale=scale * query_scale * key_scale)
+        graph.replace(mixing, "attention", inputs, scale=scale * query_scale * key_scale, drops_nan=drops_nan)
         return
 
 

@@ -56,7 +56,7 @@ def _same(op: str) -> Callable[..., int]:
 # Each takes the chain, the node's inputs as terms, and its attributes.
 _TRANSLATIONS: dict[str, Callable[..., int]] = {
     **{op: _same(op.lower()) for op in ("Add", "Sub", "Mul", "Div", "Max", "Min")},
-    **{op: _same(op.lower()) for op in ("Abs", "Sqrt", "Exp", "Erf", "Tanh", "Sigmoid")},
+    **{op: _same(op.lower()) for op in ("Abs", "Round", "Sqrt", "Exp", "Erf", "Tanh", "Sigmoid")},
     "Neg": lambda c, x: c.scaled(x, -1),
     "Reciprocal": lambda c, x: c.term("div", c.const(1), x),
     "Relu": lambda c, x: c.clamped(x, 0),

@@ -28,6 +28,7 @@ _REDUCTIONS = {
     "ReduceSum": "sum",
     "ReduceMean": "mean",
     "ReduceMax": "max",
+    "ReduceMin": "min",
     "GlobalAveragePool": "mean",
     "GlobalMaxPool": "max",
 }
@@ -172,7 +173,7 @@ def lower_product(plan: PlanBuilder, node: Node) -> bool:
     fields: dict[str, Any] = {"batch": batch, "rows": rows, "depth": depth, "columns": columns}
     fields |= {"left": left.access, "right": right.access, "target": output.access}
     if others:
-        fields |= {"values": others[0].access, "features": shape[-1], "scale": node.attributes["scale"]}
+        fields |= {"values": others[0].access, "features": shape[-1]} | node.attributes
         fields["mask"] = views[3].broadcast((*batch, rows, columns)).access if len(views) > 3 else None
     plan.run(node.name, Attention(**fields) if others else Matmul(**fields), views, [], target)
     plan.bind(node.output, target)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import rowwise, tir
-from tvmflow.kernels.code import Code
+from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.epilogue import LINE
 from tvmflow.kernels.family import Knobs
 from tvmflow.kernels.matmul import BatchedProduct, Matmul, PackedMatrix, product_cycles, row_blocking
@@ -23,6 +23,8 @@ class Attention(Matmul):
     features: int
     values: Access
     mask: Access | None = None
+    # Rows whose softmax is NaN, as when every key is masked, get weights of zero.
+    drops_nan: bool = False
 
     @property
     def op(self) -> str:
@@ -39,7 +41,8 @@ class Attention(Matmul):
     def product(self, inputs: Sequence[Array]) -> Array:
         scores = super().product(inputs).astype(np.float64) * self.scale
         scores += self.mask.view(inputs[3], scores.shape) if self.mask else 0
-        return np.asarray(softmax(scores) @ self.values.view(inputs[2], (*self.batch, self.columns, self.features)))
+        weights = np.nan_to_num(softmax(scores)) if self.drops_nan else softmax(scores)
+        return np.asarray(weights @ self.values.view(inputs[2], (*self.batch, self.columns, self.features)))
 
 
 class FusedAttention(BatchedProduct):
@@ -88,4 +91,13 @@ class FusedAttention(BatchedProduct):
                     with code.loop(block.stop_row, block.first_row) as row:
                         line, peak = code.pin(scores + row * pitch), code.let(factors.read(row))
                         (factors + row).store(rowwise.exponentials(code, task.columns, line, peak, line))
+                        if task.drops_nan:
+                            _clear_if_nan(code, factors + row, line, task.columns)
                     packed_values.multiply(scores, (pitch, 1), blocking.tiles, block, finish)
+
+
+def _clear_if_nan(code: Code, factor: Pointer, weights: Pointer, count: int) -> None:
+    with code.when(tir.api().isnan(factor.load())):
+        factor.store(tir.splat(0, 1))
+        with code.loop(count) as key:
+            (weights + key).store(tir.splat(0, 1))

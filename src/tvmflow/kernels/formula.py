@@ -54,6 +54,7 @@ _OPERATIONS = {
     "max": _plain(np.maximum, vector_math.larger, 4),
     "min": _plain(np.minimum, vector_math.smaller, 4),
     "abs": _plain(np.abs, _intrinsic("llvm.fabs")),
+    "round": _plain(np.rint, _intrinsic("llvm.rint")),
     "sqrt": _plain(np.sqrt, _intrinsic("llvm.sqrt"), 10),
     "at_least": _Operation(lambda bound, x: np.maximum(x, bound), lambda _, bound, x: vector_math.at_least(x, bound)),
     "at_most": _Operation(lambda bound, x: np.minimum(x, bound), lambda _, bound, x: vector_math.at_most(x, bound)),

@@ -51,7 +51,8 @@ class Normalize(FusedTask):
 
 
 def softmax(x: Array) -> Array:
-    powers = np.exp(x - x.max(-1, keepdims=True))
+    with np.errstate(invalid="ignore"):
+        powers = np.exp(x - x.max(-1, keepdims=True))
     return np.asarray(powers / powers.sum(-1, keepdims=True))
 
 

@@ -1,4 +1,4 @@
-"""Sums, means and maxima over neighbouring axes, global pooling among them."""
+"""Sums, means and extremes over neighbouring axes, global pooling among them."""
 
 import math
 import operator
@@ -22,7 +22,7 @@ _RUN = 256
 class Reduce(FusedTask):
     """Reduces the middle axis of (outer, extent, inner)."""
 
-    mode: Literal["sum", "mean", "max"]
+    mode: Literal["sum", "mean", "max", "min"]
     outer: int
     extent: int
     inner: int
@@ -59,7 +59,8 @@ class Reducing(Family[Reduce]):
 
     def emit(self, code: Code, task: Reduce, knobs: Knobs) -> None:
         arguments, width = Arguments(code, task), _VECTORS * code.lanes
-        combine, neutral = (tir.api().Max, -math.inf) if task.mode == "max" else (operator.add, 0.0)
+        extremes = {"max": (tir.api().Max, -math.inf), "min": (tir.api().Min, math.inf)}
+        combine, neutral = extremes.get(task.mode, (operator.add, 0.0))
         strips = tir.ceil_div(task.inner, width)
         with code.share(task.outer * strips) as (first_item, stop_item), code.loop(stop_item, first_item) as item:
             row, strip = tir.unravel(item, (task.outer, strips))
