@@ -9,29 +9,57 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import onnx
 
-from tvmflow import bundle, evaluation, frontend, isolation, store, tuning
+from tvmflow import bundle, cuda, evaluation, frontend, isolation, remote, store, targets, tuning
 from tvmflow import records as record_logs
-from tvmflow.bundle import Manifest, Model
+from tvmflow.bundle import Manifest, Model, Verification
 from tvmflow.bundle.manifest import MANIFEST
 from tvmflow.bundle.program import Program, count_tasks, make_programs
 from tvmflow.controls import DEFAULT_CONTROLS, Controls, Kernels
-from tvmflow.errors import InputError, TvmflowError, VerificationError
+from tvmflow.errors import InputError, TvmflowError, UnsupportedError, VerificationError
 from tvmflow.evaluation.diagnosis import diagnose
+from tvmflow.evaluation.pieces import faulty_piece
 from tvmflow.evaluation.spread import rounding_rtol
+from tvmflow.evaluation.verification import usual_tolerance
 from tvmflow.frontend import Imported
-from tvmflow.hardware import Hardware, host
+from tvmflow.frontend.sources import fetch
+from tvmflow.hardware import Hardware
 from tvmflow.job import Job
 from tvmflow.records import Lookup, Record
+from tvmflow.targets import HERE, TargetOptions
 from tvmflow.tuning.options import OnMissing
 
 log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
 # Each step back gives up at least the kernels whose inexactness is within this factor of the worst.
 _STEP_BACK = 0.75
+
+
+def hardware_for(where: TargetOptions, given: Iterable[Record], stored: store.Store) -> Hardware:
+    """A target that nothing here can run becomes the machine of that kind that the records, given or stored, are of."""
+    plain = targets.hardware_for(where)
+    if targets.obstacle(plain, where):
+        for source in (given, record_logs.from_store(stored)):
+            if recorded := targets.most_alike(plain, where, (record.hardware for record in source)):
+                return recorded
+    return plain
+
+
+def check_target(hardware: Hardware, where: TargetOptions, searches: bool) -> None:
+    """Raise now for what a build or a search would lack."""
+    if searches:
+        targets.check_tunable(hardware, where)
+    targets.check_linker(hardware.architecture, where.cc)
+    if hardware.gpu:
+        cuda.check_compiler(hardware.gpu)
+
+
+def plan(imported: Imported, hardware: Hardware, controls: Controls) -> list[Program]:
+    with isolation.building():
+        return make_programs(imported, hardware, controls)
 
 
 def build_verified(
@@ -46,14 +74,15 @@ def build_verified(
     rtol: float | None = None,
     atol: float | None = None,
     programs: Sequence[Program] = (),
+    where: TargetOptions = HERE,
 ) -> Manifest:
     """Build, and while verification fails replace the least exact kernels and build again.
 
     Only a quantised or 16-bit model, and only if `rtol` is None, may get a looser tolerance than the default.
-    Raises VerificationError if even exact kernels fail; the folder is then no bundle.
+    Raises VerificationError if even exact kernels fail; the folder is then no bundle. If no machine can run the
+    build, its manifest has no verification.
     """
     isolation.start()
-    programs = programs or make_programs(imported, hardware, controls)
     bound = None
 
     def build(imported: Imported, folder: Path, programs: Sequence[Program] = ()) -> Manifest:
@@ -66,22 +95,36 @@ def build_verified(
             search_id=search_id,
             controls=controls,
             max_inexactness=bound,
-            programs=programs,
+            programs=programs or plan(imported, hardware, controls),
+            cc=where.cc,
         )
 
-    while True:
+    def verify(rtol: float | None) -> Verification:
+        return remote.on_machine(where, lambda place: evaluation.verify(place.load(folder), rtol, atol))
+
+    if reason := targets.obstacle(hardware, where):
         manifest = build(imported, folder, programs)
+        if rtol is None:
+            usual = max(usual_tolerance(port.dtype)[0] for port in manifest.outputs)
+            rtol = needed if (needed := _rounding_rtol(imported)) > usual else None
+        manifest = manifest.model_copy(update={"rtol": rtol, "atol": atol})
+        manifest.write(folder)
+        log.warning("%s is unverified: it is %s. `tvmflow bench` on the device verifies it", name, reason)
+        return manifest
+
+    while True:
+        manifest, piece = build(imported, folder, programs), None
         # They hold a copy of the weights, and verifying loads another. A step back plans again.
         programs = ()
         gc.collect()
-        verification = evaluation.verify(Model(folder), rtol, atol)
-        if not verification.passed and rtol is None:
-            samples = [sample for bucket in imported.buckets for sample in bucket.samples]
-            if (needed := rounding_rtol(imported.original, samples)) > verification.worst.rtol:
+        verification = verify(rtol)
+        if not verification.passed and rtol is None and (needed := _rounding_rtol(imported)) > verification.worst.rtol:
+            piece = remote.on_machine(where, lambda place: faulty_piece(imported, build, place.load))
+            if piece is None:
                 log.warning(
                     "%s rounds to few bits, so it is verified with rtol %.2g, from its own spread", name, needed
                 )
-                rtol, verification = needed, evaluation.verify(Model(folder), needed, atol)
+                rtol, verification = needed, verify(needed)
         if verification.passed:
             manifest = manifest.model_copy(update={"verification": verification})
             manifest.write(folder)
@@ -94,14 +137,30 @@ def build_verified(
         bound = worst * min(_STEP_BACK, 1 / verification.worst.excess)
         log.warning("%s; building again with more exact kernels", problem)
 
-    failed = Model(folder)
-    (folder / MANIFEST).unlink()
     try:
-        diagnosis = diagnose(imported.original, failed, build, rtol, atol)
+        if piece:  # end to end, the first divergence is only a flipped rounding
+            build(imported := piece, folder)
+        with remote.machine(where) as place:
+            failed = place.load(folder)
+            (folder / MANIFEST).unlink()
+            diagnosis = diagnose(imported.original, failed, build, rtol, atol, place.load, where.cc)
     except TvmflowError as error:  # not every part of a model can be built alone
         log.debug("no diagnosis: %s", error)
         diagnosis = None
+    (folder / MANIFEST).unlink(missing_ok=True)
     raise VerificationError(f"{name} failed verification: {problem}" + (f". {diagnosis}" if diagnosis else ""))
+
+
+def _rounding_rtol(imported: Imported) -> float:
+    with isolation.building():
+        return rounding_rtol(imported.original, [sample for bucket in imported.buckets for sample in bucket.samples])
+
+
+def import_model(source: str | onnx.ModelProto, **options: Any) -> Imported:
+    # A download disturbs no timing, and may take long.
+    fetched = source if isinstance(source, onnx.ModelProto) else fetch(source)
+    with isolation.building():
+        return frontend.import_model(fetched, **options)
 
 
 def compile(
@@ -125,7 +184,8 @@ def compile(
     """Build and verify from the store's records and `records`: logs, or records themselves.
 
     `options` are further keys of a job. The bundle is written to `out`, or else to a temporary folder that
-    lasts as long as the model.
+    lasts as long as the model. If the target is another machine, the model has its `folder` and `manifest`, but
+    does not run.
     """
     if not isinstance(model, onnx.ModelProto | str | os.PathLike):
         raise InputError(f"the model must be a path, a URI or an onnx.ModelProto, not {type(model).__name__}")
@@ -135,7 +195,10 @@ def compile(
     options |= {"threads": threads, "on_missing": on_missing, "kernels": kernels, "rtol": rtol, "atol": atol}
     job = Job.parse(fields | options, "tvmflow.compile")
     isolation.start()
-    imported = frontend.import_model(
+    given, stored = list(record_logs.read(records)), store.open_store()
+    hardware = hardware_for(job.where, given, stored)
+    check_target(hardware, job.where, searches=False)
+    imported = import_model(
         source,
         shapes=job.shape,
         dims=job.dim,
@@ -143,10 +206,9 @@ def compile(
         output_names=job.output_name,
         sample=sample if sample is None or isinstance(sample, Mapping) else Path(sample),
     )
-    hardware = host(job.threads)
-    programs = make_programs(imported, hardware, job.controls)
+    programs = plan(imported, hardware, job.controls)
     found = tuning.records_for_compile(
-        count_tasks(programs), hardware, store.open_store(), record_logs.read(records), job.on_missing, rtol=job.rtol
+        count_tasks(programs), hardware, stored, given, job.on_missing, rtol=job.rtol, where=job.where
     )
     with ExitStack() as cleanup:
         folder = _draft_folder(out)
@@ -161,15 +223,35 @@ def compile(
             rtol=job.rtol,
             atol=job.atol,
             programs=programs,
+            where=job.where,
         )
         if out is not None:
             for file in (*Manifest.read(folder).files, MANIFEST):
                 Path(out, file).parent.mkdir(exist_ok=True)
                 (folder / file).replace(Path(out, file))
-            return Model(Path(out).absolute())
-        compiled = Model(folder)
+            return _load(Path(out).absolute())
+        compiled = _load(folder)
         weakref.finalize(compiled, cleanup.pop_all().close)
         return compiled
+
+
+def _load(folder: Path) -> Model:
+    try:
+        return Model(folder)
+    except UnsupportedError as error:
+        return _ForeignModel(folder, str(error))
+
+
+class _ForeignModel(Model):
+    """A bundle that this machine cannot run."""
+
+    def __init__(self, folder: Path, reason: str) -> None:
+        self.folder, self.manifest, self._reason = folder, Manifest.read(folder), reason
+
+    def run(self, inputs: Mapping[str, Any]) -> NoReturn:
+        raise UnsupportedError(self._reason)
+
+    time_calls = bucket_of = run
 
 
 def _draft_folder(out: PathLike | None) -> Path:

@@ -17,6 +17,10 @@ class UnsupportedError(InputError):
     """The input is valid, but tvmflow cannot handle it."""
 
 
+class DeviceError(TvmflowError):
+    """A remote device cannot be reached or used."""
+
+
 class VerificationError(TvmflowError):
     """A build's outputs differ from the reference."""
 

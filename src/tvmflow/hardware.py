@@ -2,26 +2,34 @@
 
 import hashlib
 import os
-import platform
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-_FEATURES = {
+# The features that kernels are shaped by. A target always names each, as on or off.
+VECTOR_FEATURES = {
     "x86_64": ("sse4.2", "avx", "avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512vl", "avx512dq"),
     "aarch64": ("neon", "fullfp16", "dotprod", "sve"),
 }
-# Assumed where the system does not report a cache level.
-_USUAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10, 3: 8 << 20}
 
 
-class Hardware(BaseModel):
-    """A processor and the number of threads to use on it."""
+class Gpu(BaseModel):
+    """A CUDA device's architecture, and the limits that its kernels keep to."""
 
     model_config = ConfigDict(frozen=True)
 
+    arch: str
+    max_threads_per_block: int = 1024
+    max_shared_memory_per_block: int = 48 << 10
+
+
+class Hardware(BaseModel):
+    """A processor and the number of threads to use on it; with `gpu`, the processor only launches kernels."""
+
+    model_config = ConfigDict(frozen=True)
+
+    # The maker's name for the processor or GPU. Where no such machine is at hand, `cpu` or the GPU's architecture.
     name: str
     triple: str
     cpu: str
@@ -30,6 +38,13 @@ class Hardware(BaseModel):
     l2_bytes: int
     l3_bytes: int
     threads: int
+    # Further differences from what `cpu` implies, such as -bmi2 or +avx512vnni.
+    attributes: tuple[str, ...] | None = None
+    gpu: Gpu | None = None
+
+    @property
+    def architecture(self) -> str:
+        return self.triple.split("-")[0]
 
     @property
     def lanes(self) -> int:
@@ -42,16 +57,32 @@ class Hardware(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+        return hashlib.sha256(self.model_dump_json(exclude_none=True).encode()).hexdigest()
 
-    def tvm_target(self) -> Any:
+    @property
+    def label(self) -> str:
+        """For people: `AMD EPYC (znver3)`, `NVIDIA H100 (sm_90)`, `cortex-a72 (aarch64)`."""
+        model = self.gpu.arch if self.gpu else self.cpu
+        return f"{self.name} ({model if model != self.name else 'CUDA' if self.gpu else self.architecture})"
+
+    def cpu_target(self) -> Any:
         import tvm
 
+        # A virtual machine may hide features that its processor's name implies.
+        mattr = [f"{'+' if f in self.features else '-'}{f}" for f in VECTOR_FEATURES[self.architecture]]
         return tvm.target.Target(
             {"kind": "llvm", "mtriple": self.triple, "mcpu": self.cpu, "num-cores": self.threads}
-            # A virtual machine may hide features that its processor's name implies.
-            | {"mattr": [f"{'+' if f in self.features else '-'}{f}" for f in _FEATURES[self.triple.split("-")[0]]]}
+            | {"mattr": [*mattr, *(self.attributes or ())]}
         )
+
+    def tvm_target(self) -> Any:
+        """The processor's target, or the GPU's with the processor as its host."""
+        import tvm
+
+        if self.gpu is None:
+            return self.cpu_target()
+        options = {"kind": "cuda", "max_num_threads": self.gpu.max_threads_per_block, **self.gpu.model_dump()}
+        return tvm.target.Target(options, host=self.cpu_target())
 
 
 def usable_cores() -> int:
@@ -61,44 +92,6 @@ def usable_cores() -> int:
 @cache
 def host(threads: int | None = None) -> Hardware:
     """This machine, with `threads` threads (default: every core that this process may use)."""
-    import tvm
+    from tvmflow.targets import TargetOptions, hardware_for
 
-    codegen = tvm.target.codegen
-    cpu, triple = str(codegen.llvm_get_system_cpu()), str(codegen.llvm_get_system_triple())
-    target = tvm.target.Target({"kind": "llvm", "mtriple": triple, "mcpu": cpu})
-    present = host_features()
-    caches = _USUAL_CACHE_BYTES | _data_cache_bytes()
-    return Hardware(
-        name=_cpuinfo("model name") or cpu,
-        triple=triple,
-        cpu=cpu,
-        features=tuple(f for f in present if codegen.target_has_features(f, target)),
-        l1_bytes=caches[1],
-        l2_bytes=caches[2],
-        l3_bytes=caches[3],
-        threads=threads or usable_cores(),
-    )
-
-
-def host_features() -> tuple[str, ...]:
-    """The vector features that this machine runs, in LLVM's spelling. Needs no compiler."""
-    linux_names = {"sse4.2": "sse4_2", "neon": "asimd", "fullfp16": "asimdhp", "dotprod": "asimddp"}
-    flags = (_cpuinfo("flags") or _cpuinfo("Features")).split()
-    return tuple(f for f in _FEATURES.get(platform.machine(), ()) if linux_names.get(f, f) in flags)
-
-
-def _cpuinfo(field: str) -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        name, _, value = line.partition(":")
-        if name.strip() == field:
-            return value.strip()
-    return ""
-
-
-def _data_cache_bytes() -> dict[int, int]:
-    sizes = {}
-    for index in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
-        if (index / "size").exists() and (index / "type").read_text().strip() != "Instruction":
-            size = (index / "size").read_text().strip()
-            sizes[int((index / "level").read_text())] = int(size[:-1]) << {"K": 10, "M": 20}[size[-1]]
-    return sizes
+    return hardware_for(TargetOptions(threads=threads))

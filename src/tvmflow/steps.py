@@ -3,19 +3,22 @@
 import logging
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tvmflow import api, bundle, evaluation, frontend, isolation, store
+from tvmflow import api, bundle, evaluation, frontend, isolation, records, remote, store, targets
+from tvmflow.bundle import files
 from tvmflow.bundle.manifest import Frozen, Manifest, Verification
+from tvmflow.bundle.program import count_tasks
 from tvmflow.controls import Controls
-from tvmflow.errors import VerificationError
 from tvmflow.evaluation.verification import DEFAULT_RTOL
 from tvmflow.hardware import Hardware, host
 from tvmflow.job import ModelSpec, slug
 from tvmflow.kernels import Task
 from tvmflow.records import Lookup, Record
 from tvmflow.store.local import LocalStore
+from tvmflow.targets import HERE, TargetOptions
 
 log = logging.getLogger(__name__)
 _BENCHMARK_SECONDS = 2.0
@@ -37,8 +40,15 @@ class StoredBundle(Frozen):
     manifest: Manifest
 
 
+def hardware_for(where: TargetOptions, logs: Sequence[str], store_uri: str) -> Hardware:
+    return api.hardware_for(where, records.read(logs), store.open_store(store_uri))
+
+
+check_target = api.check_target
+
+
 def import_model(spec: ModelSpec, seed: int, store_uri: str) -> StoredModel:
-    imported = frontend.import_model(
+    imported = api.import_model(
         spec.model,
         shapes=spec.shape,
         dims=spec.dim,
@@ -49,46 +59,62 @@ def import_model(spec: ModelSpec, seed: int, store_uri: str) -> StoredModel:
     )
     with _scratch_folder() as folder:
         imported.save(Path(folder))
-        uri = _put_once(store_uri, "models", Path(folder))
+        uri = store.put_once(store.open_store(store_uri), "models", Path(folder))
     buckets = tuple({name: array.shape for name, array in bucket.samples[0].items()} for bucket in imported.buckets)
     return StoredModel(spec=spec, uri=uri, source_sha256=imported.source_sha256, buckets=buckets)
 
 
 def extract_tasks(model: StoredModel, hardware: Hardware, controls: Controls) -> Counter[Task]:
-    return bundle.extract_tasks(model.load(), hardware, controls)
+    return count_tasks(api.plan(model.load(), hardware, controls))
 
 
-def check_untuned(model: StoredModel, hardware: Hardware, controls: Controls) -> Verification:
+def check_untuned(
+    model: StoredModel, hardware: Hardware, controls: Controls, where: TargetOptions = HERE
+) -> Verification:
     """Build with no records and verify, so that nobody searches for an hour on a wrong import."""
+    targets.check_tunable(hardware, where)
     with _scratch_folder() as folder:
-        verification = _build(model, hardware, controls, Path(folder)).verification
+        verification = _build(model, hardware, controls, Path(folder), where=where).verification
     assert verification is not None
     return verification
 
 
 def compile_bundle(
-    model: StoredModel, hardware: Hardware, controls: Controls, records: Lookup, search_id: str | None, store_uri: str
+    model: StoredModel,
+    hardware: Hardware,
+    controls: Controls,
+    found: Lookup,
+    search_id: str | None,
+    store_uri: str,
+    where: TargetOptions = HERE,
 ) -> StoredBundle:
-    """Only a bundle that passed verification reaches the store."""
+    """A bundle that failed verification never reaches the store; one that nothing here can run does, unverified."""
     with _scratch_folder() as folder:
-        manifest = _build(model, hardware, controls, Path(folder), records=records, search_id=search_id)
-        return StoredBundle(uri=_put_once(store_uri, f"bundles/{slug(manifest.name)}", Path(folder)), manifest=manifest)
+        manifest = _build(model, hardware, controls, Path(folder), records=found, search_id=search_id, where=where)
+        uri = store.put_once(store.open_store(store_uri), f"bundles/{slug(manifest.name)}", Path(folder))
+        return StoredBundle(uri=uri, manifest=manifest)
 
 
-def verify_bundle(uri: str, spec: ModelSpec) -> Verification:
-    verification = evaluation.verify(bundle.load(uri), spec.rtol, spec.atol)
-    if not verification.passed:
-        raise VerificationError(f"{uri} failed verification: {evaluation.describe(verification.worst)}")
-    return verification
+def verify_bundle(uri: str, spec: ModelSpec, where: TargetOptions = HERE) -> Verification | None:
+    """None if no machine can run the bundle, whose files are then only checked against their digests."""
+    folder = bundle.locate(uri)
+    if targets.obstacle(Manifest.read(folder).hardware, where):
+        files.check(folder)
+        return None
+    verification = remote.on_machine(where, lambda place: evaluation.verify(place.load(folder), spec.rtol, spec.atol))
+    return evaluation.passed(uri, verification)
 
 
-def benchmark_bundle(uri: str) -> list[evaluation.Benchmark]:
+def benchmark_bundle(uri: str, where: TargetOptions = HERE) -> list[evaluation.Benchmark]:
     """Each bucket beside ONNX Runtime."""
-    model = bundle.load(uri)
-    count = len(model.manifest.buckets)
-    benchmarks = [
-        evaluation.benchmark(model, bucket=b, seconds=_BENCHMARK_SECONDS / min(count, 4)) for b in range(count)
-    ]
+
+    def benchmark(place: remote.Place) -> list[evaluation.Benchmark]:
+        model = place.load(uri)
+        count = len(model.manifest.buckets)
+        seconds = _BENCHMARK_SECONDS / min(count, 4)
+        return [place.benchmark(model, ["onnxruntime"], None, bucket, seconds) for bucket in range(count)]
+
+    benchmarks = remote.on_machine(where, benchmark)
     for peer, reason in benchmarks[0].skipped.items():
         log.warning("%s cannot run this model: %s", peer, reason)
     return benchmarks
@@ -109,10 +135,10 @@ def import_database(folder: Path, threads: int | None) -> list[Record]:
     return exchange.import_database(folder, host(threads))
 
 
-def export_database(records: list[Record], folder: Path) -> int:
+def export_database(traces: list[Record], folder: Path) -> int:
     from tvmflow.stock import exchange
 
-    return exchange.export_database(records, folder)
+    return exchange.export_database(traces, folder)
 
 
 def shared_rtol(specs: list[ModelSpec]) -> float:
@@ -129,10 +155,3 @@ def _build(model: StoredModel, hardware: Hardware, controls: Controls, folder: P
 
 def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(dir=isolation.scratch())
-
-
-def _put_once(store_uri: str, parent: str, folder: Path) -> str:
-    target, prefix = store.open_store(store_uri), f"{parent}/{store.folder_digest(folder)}"
-    if target.exists(f"{prefix}/{store.MANIFEST}"):
-        return target.uri_of(prefix)
-    return store.put_folder(target, prefix, folder)

@@ -39,6 +39,7 @@ def test_every_kind_of_bad_candidate_is_recorded_and_none_wins():
         "build eats memory": "build_error",
         "crashes": "run_error",
         "hangs": "run_timeout",
+        "eats memory": "run_error",
         "wrong": "wrong_result",
         "skips one": "wrong_result",
         "accumulates": "wrong_result",
@@ -52,7 +53,7 @@ def test_every_kind_of_bad_candidate_is_recorded_and_none_wins():
     assert trials["wrong"].error == pytest.approx(0.01, rel=0.01) and not trials["wrong"].seconds
     assert "no such loop" in trials["build raises"].message
     assert behaviour(task, found.best(task)) == "fine" and found.best(task).confirmed
-    assert (search.measured, search.failed, search.stop_reason) == (2, 8, "nothing is left to try")
+    assert (search.measured, search.failed, search.stop_reason) == (2, 9, "nothing is left to try")
 
 
 def test_tasks_that_cannot_be_built_are_reported_and_the_rest_go_on(caplog):

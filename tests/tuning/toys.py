@@ -74,6 +74,11 @@ class Scaling(Family):
         if behaviour == "crashes":
             with code.loop(1 << 20) as i:
                 (y + i * 1024).store(x.read(0))
+        if behaviour == "eats memory":
+            # 4 GB, of which a page in each megabyte is used: enough for a limit to refuse, harmless without one.
+            hoard = code.scratch(1 << 30)
+            with code.loop(1 << 12) as i:
+                (hoard + i * (1 << 18)).store(x.read(0))
         # Waiting on a chain of multiplications, of another length for each candidate unless it is a twin.
         steps = {"slow": 200_000, "hangs": 2_000_000_000}.get(behaviour, 100) + knobs["way"] * (behaviour != "twin")
         idle = code.variable(x.read(0))

@@ -1,30 +1,40 @@
 """`tvmflow run` and `tvmflow bench`: the commands that load a bundle."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tvmflow.cli import output
-from tvmflow.cli.options import Json, Verbose
+from tvmflow.cli.options import Json, Verbose, with_flags
+from tvmflow.errors import InputError
+from tvmflow.job import Job
 from tvmflow.report import words
+from tvmflow.targets import TargetOptions
 
-Bundle = Annotated[str, typer.Argument(metavar="BUNDLE", help="A bundle's folder or store URI.")]
+if TYPE_CHECKING:
+    from tvmflow.evaluation import Benchmark, Profile, Verification
+    from tvmflow.remote import Place
+
+_DEVICE = ("rpc", "rpc_tracker", "rpc_key", "cc")
+Bundle = Annotated[str, typer.Argument(metavar="BUNDLE", help="A bundle's folder, store URI or models:/NAME@champion.")]
 
 
+@with_flags(_DEVICE)
 def run(
     bundle: Bundle,
     inputs: Annotated[Path, typer.Option(metavar="FILE", help="An .npz file with an array for each input.")],
     outputs: Annotated[Path | None, typer.Option(metavar="FILE", help="The .npz file to write.")] = None,
     verbose: Verbose = False,
+    **flags: Any,
 ) -> None:
     """Run a bundle once."""
+    from tvmflow import remote
     from tvmflow.arrays import read_npz, write_npz
-    from tvmflow.bundle import load
     from tvmflow.report.terminal import print_table, table
 
     arrays = read_npz(inputs)
-    results = load(bundle).run(arrays)
+    results = remote.on_machine(_where(flags), lambda place: place.load(bundle).run(arrays))
     if outputs:
         write_npz(outputs, results)
     rows = [
@@ -35,11 +45,15 @@ def run(
     print_table(output.console(), table(["output~", "type", "shape", "min>", "max>"], rows))
 
 
+@with_flags(_DEVICE)
 def bench(
     bundle: Bundle,
     against: Annotated[
-        str, typer.Option(metavar="LIST", help="The peers: onnxruntime, openvino, both with a comma, or none.")
-    ] = "onnxruntime",
+        str | None,
+        typer.Option(
+            metavar="LIST", help="The peers: onnxruntime (the default), openvino, both with a comma, or none."
+        ),
+    ] = None,
     profile: Annotated[bool, typer.Option("--profile", metavar="", help="Time each kernel too.")] = False,
     inputs: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An .npz file to time on. Default: a sample of each bucket.")
@@ -47,27 +61,42 @@ def bench(
     seconds: Annotated[float, typer.Option(metavar="N", min=0.01, help="How long to time each runtime.")] = 2.0,
     as_json: Json = False,
     verbose: Verbose = False,
+    **flags: Any,
 ) -> None:
-    """Time a bundle beside other runtimes, interleaved and at equal threads."""
-    from tvmflow import evaluation
+    """Verify a bundle, then time it beside other runtimes, interleaved and at equal threads."""
+    from tvmflow import evaluation, remote
     from tvmflow.arrays import read_npz
-    from tvmflow.bundle import load
     from tvmflow.report import terminal
     from tvmflow.report.summary import mean_latency, speedup
 
+    where = _where(flags)
+    if against is None:
+        against = "none" if where.is_remote else "onnxruntime"
     peers = [name for name in dict.fromkeys(against.lower().replace(",", " ").split()) if name != "none"]
     evaluation.check_peers(peers)
+    if where.is_remote and (profile or peers):
+        raise InputError("--profile and --against need tvmflow on the device: run `tvmflow bench` there")
     arrays = read_npz(inputs) if inputs else None
-    model = load(bundle)
-    buckets = range(len(model.manifest.buckets)) if arrays is None else [model.bucket_of(arrays)]
-    benchmarks = [evaluation.benchmark(model, peers, inputs=arrays, bucket=b, seconds=seconds) for b in buckets]
-    profiles = [evaluation.profile(model, inputs=arrays, bucket=b, seconds=seconds) for b in buckets if profile]
+
+    def measure(place: "Place") -> "tuple[str, Verification, list[Benchmark], list[Profile]]":
+        model = place.load(bundle)
+        buckets = range(len(model.manifest.buckets)) if arrays is None else [model.bucket_of(arrays)]
+        return (
+            model.manifest.name,
+            evaluation.passed(bundle, evaluation.verify(model)),
+            [place.benchmark(model, peers, arrays, bucket, seconds) for bucket in buckets],
+            [evaluation.profile(model, inputs=arrays, bucket=b, seconds=seconds) for b in buckets if profile],
+        )
+
+    title, verification, benchmarks, profiles = remote.on_machine(where, measure)
     for peer, reason in benchmarks[0].skipped.items():
         output.log.warning("%s cannot run this model: %s", peer, reason)
     if as_json:
         output.print_json(
             {
-                "name": model.manifest.name,
+                "name": title,
+                "verified": verification.passed,
+                "relative_error": verification.relative_error,
                 "latency_ms": {name: mean_latency(benchmarks, name) for name in ("tvmflow", *peers)},
                 **{f"speedup_vs_{peer}": speedup(benchmarks, peer) for peer in peers},
                 "benchmarks": [benchmark.model_dump(mode="json") for benchmark in benchmarks],
@@ -78,4 +107,12 @@ def bench(
     console = output.console()
     for kernels in profiles:
         console.print(f"{kernels}\n", soft_wrap=True)
-    terminal.print_benchmarks(console, model.manifest.name, benchmarks)
+    terminal.print_benchmarks(console, title, benchmarks)
+    console.print(
+        f"verified on {words.count(verification.samples, 'sample')}, {words.error(verification.relative_error)}"
+    )
+
+
+def _where(flags: dict[str, Any]) -> TargetOptions:
+    """Parsed as a job's keys are, for the same messages."""
+    return Job.parse({"model": "bundle", **flags}).where

@@ -73,20 +73,22 @@ def compile_models(models: Models = None, job_file: JobFile = None, verbose: Ver
     with LiveDisplay(console) as display:
         for job in jobs:
             with display.waiting("import"):
-                hardware, extracted = _extract(job)
+                hardware, extracted = _extract(job, store.uri, builds=True)
             with display.waiting("records"):
                 tasks, given = sum((tasks for _, tasks in extracted), Counter()), records.read(job.records)
                 rtol = steps.shared_rtol(job.specs)
                 found = tuning.records_for_compile(
-                    tasks, hardware, store, given, job.on_missing, job.options, rtol=rtol
+                    tasks, hardware, store, given, job.on_missing, job.options, rtol=rtol, where=job.where
                 )
             for model, _ in extracted:
                 with display.step("compile") as step:
-                    built = isolation.call(steps.compile_bundle, model, hardware, job.controls, found, None, store.uri)
+                    built = isolation.call(
+                        steps.compile_bundle, model, hardware, job.controls, found, None, store.uri, job.where
+                    )
                     step.outcome = f"{model.spec.label}, {words.task_counts(built.manifest.task_counts)}"
                 with display.step("verify") as step:
-                    verification = isolation.call(steps.verify_bundle, built.uri, model.spec)
-                    step.outcome = words.error(verification.relative_error)
+                    verification = isolation.call(steps.verify_bundle, built.uri, model.spec, job.where)
+                    step.outcome = words.error(verification.relative_error) if verification else "unverified"
                 bundle = steps.deliver(built.uri, model.spec.out)
                 print_rows(console, {"bundle": bundle})
                 results.append(
@@ -94,8 +96,8 @@ def compile_models(models: Models = None, job_file: JobFile = None, verbose: Ver
                         "name": model.spec.label,
                         "bundle": bundle,
                         "store_uri": built.uri,
-                        "verified": verification.passed,
-                        "relative_error": verification.relative_error,
+                        "verified": verification is not None,
+                        "relative_error": verification and verification.relative_error,
                         "tasks": built.manifest.task_counts,
                         "kernels": [kernel.model_dump() for kernel in built.manifest.kernels],
                     }
@@ -104,24 +106,26 @@ def compile_models(models: Models = None, job_file: JobFile = None, verbose: Ver
         output.print_json(output.one_or_list(results, several=len(results) > 1))
 
 
-def _extract(job: Job) -> "tuple[Hardware, list[tuple[StoredModel, Counter[Task]]]]":
+def _extract(job: Job, store_uri: str, builds: bool) -> "tuple[Hardware, list[tuple[StoredModel, Counter[Task]]]]":
     """The imported models go to a scratch folder: no other machine needs them."""
     from tvmflow import isolation
 
     scratch = str(isolation.scratch() / "store")
     from tvmflow import steps
-    from tvmflow.hardware import host
 
-    hardware = isolation.call(host, job.threads)
+    hardware = isolation.call(steps.hardware_for, job.where, job.records, store_uri)
+    if builds:
+        isolation.call(steps.check_target, hardware, job.where, False)
     models = [isolation.call(steps.import_model, spec, job.seed, scratch) for spec in job.specs]
     return hardware, [(model, isolation.call(steps.extract_tasks, model, hardware, job.controls)) for model in models]
 
 
 def _listing(job: Job, show: bool) -> list[dict[str, Any]]:
-    hardware, extracted = _extract(job)
+    from tvmflow.store import open_store
+
+    hardware, extracted = _extract(job, open_store().uri, builds=False)
 
     from tvmflow import records, tuning
-    from tvmflow.store import open_store
 
     weights: Counter[Task] = sum((tasks for _, tasks in extracted), Counter())
     selected = set(tuning.select_tasks(list(weights), job.options))

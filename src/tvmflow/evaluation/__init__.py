@@ -4,7 +4,7 @@ from tvmflow.bundle.manifest import OutputCheck, Verification
 from tvmflow.evaluation.peers import PEERS, check_peers
 from tvmflow.evaluation.profiling import KernelProfile, Profile, profile
 from tvmflow.evaluation.timing import Benchmark, Timing, benchmark
-from tvmflow.evaluation.verification import compare, describe, verify
+from tvmflow.evaluation.verification import compare, describe, passed, verify
 
 __all__ = [
     "PEERS",
@@ -18,6 +18,7 @@ __all__ = [
     "check_peers",
     "compare",
     "describe",
+    "passed",
     "profile",
     "verify",
 ]

@@ -17,7 +17,7 @@ from tvmflow.controls import Controls
 from tvmflow.evaluation.spread import LAST_BIT, spread
 from tvmflow.evaluation.verification import compare, verify
 from tvmflow.frontend import Imported
-from tvmflow.frontend.cut import cut, needed_nodes, reads, real_inputs
+from tvmflow.frontend.cut import cut, needed_nodes, reads, real_inputs, variable_nodes
 from tvmflow.frontend.reference import Tensors, reference_outputs
 from tvmflow.frontend.weights import model_digest, save_models
 from tvmflow.settings import Settings
@@ -47,7 +47,13 @@ class Diagnosis:
 
 
 def diagnose(
-    original: onnx.ModelProto, failed: Model, build: Build, rtol: float | None, atol: float | None
+    original: onnx.ModelProto,
+    failed: Model,
+    build: Build,
+    rtol: float | None,
+    atol: float | None,
+    load: Callable[[Path], Model] = Model,
+    cc: str | None = None,
 ) -> Diagnosis | None:
     """Builds parts of the model as `failed` was built. Tapping every tensor at once would undo the fusion at fault."""
     hardware = failed.manifest.hardware
@@ -55,10 +61,10 @@ def diagnose(
     def check(model: onnx.ModelProto, sample: Tensors, build: Build = build) -> Verification:
         with tempfile.TemporaryDirectory(prefix="tvmflow-") as folder:
             build(frontend.import_model(model, sample=_inputs_of(model, sample)), Path(folder))
-            return verify(Model(Path(folder)), rtol, atol)
+            return verify(load(Path(folder)), rtol, atol)
 
     failing = [s.inputs for s in failed.samples() if not _passes(failed.run(s.inputs), s.expected, rtol, atol)]
-    nodes = _variable_nodes(original)
+    nodes = variable_nodes(original)
     if not failing or not nodes:
         return None
     sample = failing[0]
@@ -87,7 +93,7 @@ def diagnose(
             break
 
     def unoptimised(imported: Imported, folder: Path) -> None:
-        bundle.build(imported, hardware, folder, name="unoptimised", controls=Controls(kernels="stock"))
+        bundle.build(imported, hardware, folder, name="unoptimised", controls=Controls(kernels="stock"), cc=cc)
 
     worst = verification.worst
     cause: Cause = "rounding"
@@ -95,16 +101,6 @@ def diagnose(
         cause = "kernel" if check(model, sample, unoptimised).passed else "import"
     node = nodes[last]
     return Diagnosis(f"the {node.op_type} node {node.name or node.output[0]!r}", cause, _save(model, sample))
-
-
-def _variable_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
-    """In order, the nodes that depend on an input."""
-    variable, nodes = {value.name for value in real_inputs(model.graph)}, []
-    for node in needed_nodes(model.graph, [value.name for value in model.graph.output]):
-        if variable.intersection(reads(node)):
-            variable.update(node.output)
-            nodes.append(node)
-    return nodes
 
 
 def _passes(outputs: Tensors, expected: Tensors, rtol: float | None, atol: float | None) -> bool:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tvmflow import isolation
 from tvmflow.bundle.manifest import OutputCheck, Verification
+from tvmflow.errors import VerificationError
 
 if TYPE_CHECKING:
     from tvmflow.bundle import Model
@@ -18,7 +19,8 @@ _TOLERANCES = {"float16": (1e-2, 1e-4), "bfloat16": (5e-2, 1e-3)}
 
 def verify(model: "Model", rtol: float | None = None, atol: float | None = None) -> Verification:
     """Run the bundle's samples. A tolerance left out is the one in its manifest, or else the output type's default."""
-    earlier = model.manifest.verification
+    manifest = model.manifest
+    earlier = manifest.verification
     recorded = {(check.bucket, check.name): (check.rtol, check.atol) for check in earlier.outputs} if earlier else {}
     samples = model.samples()
     worst: dict[tuple[int, str], OutputCheck] = {}
@@ -27,12 +29,23 @@ def verify(model: "Model", rtol: float | None = None, atol: float | None = None)
             outputs = model.run(sample.inputs)
         for name, expected in sample.expected.items():
             key = sample.bucket, name
-            old_rtol, old_atol = recorded.get(key, (None, None))
+            old_rtol, old_atol = recorded.get(key, (manifest.rtol, manifest.atol))
             tolerance = old_rtol if rtol is None else rtol, old_atol if atol is None else atol
             check = compare(outputs[name], expected, *tolerance, name=name, bucket=sample.bucket)
             worst[key] = max(worst.get(key, check), check, key=lambda check: check.excess)
     checks = tuple(worst.values())
     return Verification(passed=all(check.passed for check in checks), samples=len(samples), outputs=checks)
+
+
+def passed(name: str, verification: Verification) -> Verification:
+    """Raises VerificationError unless it has."""
+    if not verification.passed:
+        raise VerificationError(f"{name} failed verification: {describe(verification.worst)}")
+    return verification
+
+
+def usual_tolerance(dtype: str) -> tuple[float, float]:
+    return _TOLERANCES.get(dtype, (DEFAULT_RTOL, DEFAULT_ATOL))
 
 
 def compare(
@@ -41,7 +54,7 @@ def compare(
     """Floats may differ by `atol + rtol * max abs(expected)`. Integers, NaN and infinities must match in place."""
     if exact := expected.dtype.kind in "biu":
         rtol = atol = 0.0
-    usual_rtol, usual_atol = _TOLERANCES.get(expected.dtype.name, (DEFAULT_RTOL, DEFAULT_ATOL))
+    usual_rtol, usual_atol = usual_tolerance(expected.dtype.name)
     rtol, atol = usual_rtol if rtol is None else rtol, usual_atol if atol is None else atol
     wanted, got = expected.astype(np.float64), actual.astype(np.float64)
     finite = np.isfinite(wanted)

@@ -36,6 +36,19 @@ def building(cancel: Cancel | None = None) -> AbstractContextManager[None]:
 
 
 @contextmanager
+def if_free(device: str) -> Iterator[bool]:
+    """Take the lock of another device without waiting, and say whether it was free."""
+    with _open(f"device-{device}") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            free = False
+        else:
+            free = True
+        yield free
+
+
+@contextmanager
 def _hold(mode: int, cancel: Cancel | None) -> Iterator[None]:
     if held.mode in (mode, fcntl.LOCK_EX):
         yield

@@ -29,6 +29,7 @@ class Account:
     spent: int = 0
     busy_seconds: float = 0.0
     exhausted: bool = False
+    lane_exhausted: bool = False
     problem: str | None = None
 
     def add(self, result: Result) -> None:
@@ -38,6 +39,7 @@ class Account:
         self.spent += result.measured + result.failed + result.duplicates
         self.busy_seconds += result.busy_seconds
         self.exhausted |= result.exhausted
+        self.lane_exhausted |= result.lane_exhausted
         self.problem = result.problem or self.problem
 
     @property
@@ -76,6 +78,13 @@ def share_out(
         shares[chosen.index] = shares.get(chosen.index, 0) + step
         trials -= step
     return shares
+
+
+def split(account: Account, share: int, usual: int) -> list[int]:
+    """A task's share in parts of about `usual` trials, so that no worker holds up the round."""
+    whole = account.lane_exhausted or account.standing.default_seconds is None
+    lanes = 1 if whole else math.ceil(share / max(BATCH, usual))
+    return [(share + lane) // lanes for lane in range(lanes)]
 
 
 def select_tasks(tasks: Sequence[Task], options: Options) -> list[Task]:

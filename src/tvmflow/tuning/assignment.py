@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from tvmflow.hardware import Hardware
+from tvmflow.targets.options import HERE, TargetOptions
 from tvmflow.tuning.options import Options
 
 
@@ -27,6 +28,11 @@ class Assignment(BaseModel):
     final: bool = False
     # Seconds since the epoch after which no trial starts.
     deadline: float | None = None
+    where: TargetOptions = HERE
+    # How many remote devices the search has.
+    devices: int = 0
+    # (i, n): this is the i-th of the task's n assignments in the round, which divide its candidates between them.
+    lane: tuple[int, int] = (0, 1)
 
 
 class Standing(BaseModel):
@@ -56,6 +62,8 @@ class Result(BaseModel):
     # How long the machine was kept busy, not counting waits.
     busy_seconds: float = 0.0
     exhausted: bool = False
+    # Its lane has no candidate left, though others may.
+    lane_exhausted: bool = False
     # Why the task cannot be searched at all.
     problem: str | None = None
 

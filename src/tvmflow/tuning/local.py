@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from tvmflow import records
+from tvmflow import isolation, records, targets
 from tvmflow.errors import InputError
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import Task
 from tvmflow.records import Lookup, Record
 from tvmflow.store import Store
+from tvmflow.targets.options import HERE, TargetOptions
 from tvmflow.tuning.assignment import Assignment
 from tvmflow.tuning.measure import PARALLEL_BUILDS
 from tvmflow.tuning.options import OnMissing, Options
@@ -38,8 +39,13 @@ def records_for_compile(
     options: Options | None = None,
     *,
     rtol: float | None = None,
+    where: TargetOptions = HERE,
+    search: Scheduler | None = None,
 ) -> Lookup:
-    """The records that a compile applies, after dealing with the tasks that have none."""
+    """The records that a compile applies, after dealing with the tasks that have none.
+
+    Sampling for them runs on the device of `search`, if given, and counts among its trials.
+    """
     found = records.lookup(tasks, hardware, store, given, rtol)
     winners = found.winners
     missing = {index: task for index, task in enumerate(tasks) if task.key not in winners}
@@ -52,13 +58,30 @@ def records_for_compile(
         quick = {"tasks": ",".join(map(str, missing)), "ops": (), "budget": None, "trials_per_task": 1 + BATCH}
         quick["trials"] = (1 + BATCH) * len(missing)
         options = (options or Options()).model_copy(update=quick)
-        sampled = search(Scheduler([Workload("model", tasks)], hardware, options, store, rtol=rtol))
+        sampled = _sample(tasks, hardware, store, options, rtol, search.where if search else where, search)
         found.records.update({task.key: sampled.records[task.key] for task in missing.values()})
     return found
 
 
+def _sample(
+    tasks: Mapping[Task, int],
+    hardware: Hardware,
+    store: Store,
+    options: Options,
+    rtol: float | None,
+    where: TargetOptions,
+    counted_in: Scheduler | None,
+) -> Lookup:
+    isolation.call(targets.check_tunable, hardware, where)
+    sampling = Scheduler([Workload("model", tasks)], hardware, options, store, rtol=rtol, where=where)
+    sampled = search(sampling)
+    if counted_in:
+        counted_in.include(sampling)
+    return sampled
+
+
 def _run(scheduler: Scheduler, assignments: Sequence[Assignment]) -> None:
-    with ThreadPoolExecutor(PARALLEL_BUILDS + 2) as pool:
+    with ThreadPoolExecutor(PARALLEL_BUILDS + 2 + scheduler.devices) as pool:
         try:
             scheduler.update(done.result() for done in as_completed([pool.submit(tune, a) for a in assignments]))
         except BaseException:

@@ -1,15 +1,17 @@
 """Turns candidates into records: builds and checks in parallel, then times with the machine to itself."""
 
+import fcntl
 import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, TypeVar
 
-from tvmflow import isolation
-from tvmflow.errors import TvmflowError
+from tvmflow import isolation, remote
+from tvmflow.errors import DeviceError, TvmflowError
 from tvmflow.hardware import usable_cores
 from tvmflow.kernels import Task
 from tvmflow.records import Candidate, Record
@@ -32,10 +34,23 @@ _one_large_task = threading.Lock()
 _checked: dict[str, dict[tuple[str, Candidate], Checked]] = {}
 
 
+@contextmanager
+def _preparing(folder: Path) -> Iterator[None]:
+    with (folder / "preparing").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 def forget(search_id: str) -> None:
     """Drop a finished search's samples and libraries."""
     if _checked.pop(search_id, None) is not None and (worker := isolation.client.current):
         shutil.rmtree(worker.scratch / search_id, ignore_errors=True)
+
+
+def forget_all() -> None:
+    """For a process that outlives its searches, while it runs none."""
+    for search_id in list(_checked):
+        forget(search_id)
 
 
 class Bench:
@@ -51,10 +66,13 @@ class Bench:
         done = self.site.folder / "prepared"
         if not done.exists():
             self.site.folder.mkdir(parents=True, exist_ok=True)
-            with self._memory():
-                self.call(trial.prepare, self.site, self.assignment.options.seed)
-            done.touch()
-            self.busy_seconds = 0.0
+            busy = self.busy_seconds
+            # Two lanes of a task may get here together.
+            with _preparing(self.site.folder), self._memory():
+                if not done.exists():
+                    self.call(trial.prepare, self.site, self.assignment.options.seed)
+                    done.touch()
+            self.busy_seconds = busy
 
     def call(self, function: Callable[..., R], *args: Any, timeout: float = _HOUSEKEEPING_SECONDS) -> R:
         """An isolated call that takes one core and keeps out of the way of timings."""
@@ -83,12 +101,13 @@ class Bench:
             return self.checked[key]
         digest = None
         try:
-            digest = self.call(trial.build, self.site, candidate, timeout=job.options.build_timeout)
+            digest = self.call(trial.build, self.site, candidate, job.where.cc, timeout=job.options.build_timeout)
             if digest in binaries:
                 return self.duplicate(candidate, digest)
             with self._memory():
-                checked = self.call(trial.check, self.site, candidate, digest, job.options.run_timeout)
-        except (isolation.Cancelled, StoreError):
+                run = self._on_device if job.where.is_remote else self.call
+                checked = run(trial.check, self.site, candidate, digest, job.options.run_timeout)
+        except (isolation.Cancelled, StoreError, DeviceError):
             raise
         except TvmflowError as error:
             return self._failure(candidate, error, built=digest is not None)
@@ -105,11 +124,7 @@ class Bench:
         """Records of the anchor, whose time relative to the default is given, and then of the others."""
         job, entrants = self.assignment, [anchor, *others]
         try:
-            with isolation.exclusive_timing(self.cancel):
-                start = time.monotonic()
-                arguments = (self.site, entrants, job.options, job.cache_flush, job.final)
-                samples = isolation.call(trial.race, *arguments, cancel=self.cancel)
-                self.busy_seconds += time.monotonic() - start
+            samples = self._on_device(trial.race, self.site, entrants, job.options, job.cache_flush, job.final)
         except (isolation.Crashed, isolation.TimedOut) as error:
             # A kernel that passed its check can still fail later. Find out which one did.
             if not others:
@@ -132,6 +147,18 @@ class Bench:
             )
             for entrant, seconds in zip(entrants, samples, strict=True)
         ]
+
+    def _on_device(self, function: Callable[..., R], *args: Any) -> R:
+        """An isolated call that has the device to itself."""
+        job = self.assignment
+        with nullcontext() if job.where.is_remote else isolation.exclusive_timing(self.cancel):
+            start = time.monotonic()
+            try:
+                if job.where.is_remote:
+                    return remote.call(job.where, job.hardware.architecture, function, *args, cancel=self.cancel)
+                return isolation.call(function, *args, cancel=self.cancel)
+            finally:
+                self.busy_seconds += time.monotonic() - start
 
     def _memory(self) -> Any:
         return _one_large_task if self.site.task.nbytes > _LARGE_TASK_BYTES else nullcontext()

@@ -5,21 +5,24 @@ import math
 import time
 import uuid
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from tvmflow import records
+from tvmflow import kernels, records, remote
 from tvmflow.evaluation.verification import DEFAULT_RTOL
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import Task
 from tvmflow.records import Lookup, Record
 from tvmflow.store import Store
+from tvmflow.store.flags import Flag
+from tvmflow.targets.options import HERE, TargetOptions
 from tvmflow.tuning import measure
-from tvmflow.tuning.allocation import Account, select_tasks, share_out
+from tvmflow.tuning.allocation import Account, select_tasks, share_out, split
 from tvmflow.tuning.assignment import Assignment, Result, stop_key
 from tvmflow.tuning.options import Options
-from tvmflow.tuning.session import GIVE_UP_AFTER_FAILURES, standing
+from tvmflow.tuning.session import BATCH, GIVE_UP_AFTER_FAILURES, standing
 
 log = logging.getLogger(__name__)
 # From each model's latency in seconds, by name, to the number that the search lowers.
@@ -70,12 +73,17 @@ class Scheduler:
         given: Iterable[Record] = (),
         rtol: float | None = None,
         objective: Objective | None = None,
+        where: TargetOptions = HERE,
+        workers: int = 1,
     ) -> None:
         """Those of the `given` records that apply are copied into the store, where every assignment finds them."""
         self.workloads, self.hardware, self.options, self.store = workloads, hardware, options, store
         self.rtol = DEFAULT_RTOL if rtol is None else rtol
         self.objective = objective or (lambda seconds: sum(w.weight * seconds[w.name] for w in workloads))
         self.search_id = uuid.uuid4().hex
+        self.where, self.devices = where.where, remote.device_count(where)
+        self._workers = max(workers, self.devices)
+        self._stopped = Flag(store, stop_key(self.search_id))
         weakref.finalize(self, measure.forget, self.search_id)
         self.tasks = list(dict.fromkeys(task for workload in workloads for task in workload.tasks))
         selected = set(select_tasks(self.tasks, options))
@@ -91,8 +99,8 @@ class Scheduler:
         # After each result, once every task has a latency: seconds since the start, trials, the objective.
         self.curve: list[tuple[float, int, float]] = []
         self._started: float | None = None
-        self._updated = 0.0
-        self._running: set[int] = set()
+        self._updated = self._included_seconds = 0.0
+        self._running: Counter[int] = Counter()
         self._asked: set[int] = set()
 
     @property
@@ -106,11 +114,31 @@ class Scheduler:
     @property
     def seconds(self) -> float:
         """How long the search has run, or ran."""
-        return 0.0 if self._started is None else (time.time() if self._running else self._updated) - self._started
+        own = 0.0 if self._started is None else (time.time() if self._running else self._updated) - self._started
+        return own + self._included_seconds
 
     def latencies(self) -> dict[str, float]:
         """Each model's sum of kernel times, over the tasks that have been timed."""
         return self._sums({a.task: a.standing.best_seconds or 0.0 for a in self._accounts})
+
+    def has_work(self) -> bool:
+        """False if the stored records leave nothing to try or to confirm. Builds and runs nothing."""
+
+        def is_open(account: Account) -> bool:
+            if self._state(account) != "waiting":
+                return self._is_untimed(account)
+            tried = account.standing.tried
+            return records.is_stock(account.task) or tried < len(kernels.candidates(account.task, self.hardware))
+
+        return bool(self._undecided()) or (not self._limit_reached() and any(map(is_open, self._accounts)))
+
+    def include(self, other: "Scheduler") -> None:
+        """Count the trials and the time of a later search of some of these tasks as this one's."""
+        ours = {account.task: account for account in self._accounts}
+        for theirs in other._accounts:
+            if theirs.spent and (account := ours.get(theirs.task)):
+                account.add(Result(index=0, standing=theirs.standing, measured=theirs.measured, failed=theirs.failed))
+        self._included_seconds += other.seconds
 
     def next_round(self) -> list[Assignment]:
         """The next assignments, most urgent first; none once the search is over."""
@@ -127,13 +155,19 @@ class Scheduler:
             shares = {account.index: 1 for account in untimed[: int(min(left, len(untimed)))]}
         else:
             searchable = [account for account in self._accounts if self._state(account) == "waiting"]
-            shares = share_out(searchable, importance, int(min(left, self.options.trials_per_round)), self.options)
+            shares = share_out(searchable, importance, int(min(left, self._round_trials)), self.options)
         if not shares:
             self.stop_reason = "nothing is left to try"
             return []
         self.rounds += 1
         self._asked |= shares.keys()
-        return [self._assign(index, trials, self._deadline) for index, trials in shares.items()]
+        usual = sum(shares.values()) // self._workers
+        lanes = {index: split(self._accounts[index], share, usual) for index, share in shares.items()}
+        return [
+            self._assign(index, trials, self._deadline, (lane, len(parts)))
+            for index, parts in lanes.items()
+            for lane, trials in enumerate(parts)
+        ]
 
     def final_round(self) -> list[Assignment]:
         """Assignments that re-time each task's finalists side by side, the largest tasks first."""
@@ -142,7 +176,7 @@ class Scheduler:
             return []
         deadline = None if budget is None else self._started + 1.05 * budget + 1
         if self.stop_reason == "interrupted":
-            self.store.delete(stop_key(self.search_id))
+            self._stopped.clear()
             deadline = min(deadline or math.inf, time.time() + _FINAL_SECONDS_AFTER_STOP)
         importance = self._importance()
         undecided = sorted(self._undecided(), key=lambda account: -importance[account.index] * account.seconds)
@@ -153,7 +187,7 @@ class Scheduler:
             account = self._accounts[result.index]
             had_failed = self._state(account) == "failed"
             account.add(result)
-            self._running.discard(result.index)
+            self._running -= Counter([result.index])
             self._updated = time.time()
             if self._state(account) == "failed" and not had_failed:
                 task, problem = account.task, self._problem(account)
@@ -166,7 +200,7 @@ class Scheduler:
     def stop(self) -> None:
         """End the search: running assignments return within a moment, and what they measured is kept."""
         self.stop_reason = "interrupted"
-        self.store.put(stop_key(self.search_id), b"")
+        self._stopped.set()
 
     def lookup(self) -> Lookup:
         """Every stored record of the tasks, as of now."""
@@ -194,6 +228,11 @@ class Scheduler:
     @property
     def _spent(self) -> int:
         return sum(account.spent for account in self._accounts)
+
+    @property
+    def _round_trials(self) -> int:
+        """Two batches for each of many workers, or else most would idle."""
+        return max(self.options.trials_per_round, 2 * BATCH * self._workers if self._workers > 1 else 0)
 
     @property
     def _deadline(self) -> float | None:
@@ -278,12 +317,13 @@ class Scheduler:
             if task in workload.tasks
         )
 
-    def _assign(self, index: int, trials: int, deadline: float | None) -> Assignment:
+    def _assign(self, index: int, trials: int, deadline: float | None, lane: tuple[int, int] = (0, 1)) -> Assignment:
         task = self.tasks[index]
-        self._running.add(index)
+        self._running[index] += 1
+        part = f"round-{self.rounds}" + (f"-lane-{lane[0]}" if lane[1] > 1 else "") if trials else "final"
         return Assignment(
             search_id=self.search_id,
-            name=f"task-{index}-{task.op}-{f'round-{self.rounds}' if trials else 'final'}",
+            name=f"task-{index}-{task.op}-{part}",
             index=index,
             task=task.to_json(),
             hardware=self.hardware,
@@ -294,4 +334,7 @@ class Scheduler:
             trials=trials,
             final=not trials,
             deadline=deadline,
+            where=self.where,
+            devices=self.devices,
+            lane=lane,
         )

@@ -7,16 +7,18 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
 
 from tvmflow import isolation, records
-from tvmflow.errors import TvmflowError
+from tvmflow.errors import DeviceError, TvmflowError
 from tvmflow.records import Candidate, Record
 from tvmflow.records.matching import allowed_error, inexactness
 from tvmflow.records.shards import index_task, similar_tasks
 from tvmflow.store import StoreError, open_store
+from tvmflow.store.flags import Flag
 from tvmflow.tuning.assignment import Assignment, Result, Standing, stop_key
 from tvmflow.tuning.measure import PARALLEL_BUILDS, Bench
 from tvmflow.tuning.spaces import Space, space_of
@@ -33,14 +35,18 @@ _TIMEOUTS = ("build_timeout", "run_timeout")
 _FINALISTS, _FINALIST_MARGIN = 4, 1.15
 # Smaller gains are within the noise of a timing.
 _LEAST_GAIN = 0.01
-# Enough to keep the cores busy. With more, batches would wait long between their build and their record.
-_active = threading.Semaphore(PARALLEL_BUILDS // BATCH + 2)
 
 
 def tune(assignment: Assignment) -> Result:
     """Carry out an assignment, storing each batch of records as it is measured. Safe to run twice, and on threads."""
-    with _active:
+    with _slots(assignment.devices):
         return _Session(assignment).run()
+
+
+@cache
+def _slots(devices: int) -> threading.Semaphore:
+    # Enough to keep cores and devices busy. With more, batches would wait long between their build and their record.
+    return threading.Semaphore(PARALLEL_BUILDS // BATCH + 2 + devices)
 
 
 def standing(known: Sequence[Record], search_id: str) -> Standing:
@@ -75,9 +81,10 @@ class _Session:
         self.job = assignment
         self.task = records.load_task(assignment.task)
         self.store = open_store(assignment.store_uri)
+        self.stopped = Flag(self.store, stop_key(assignment.search_id))
         self.bench = Bench(self.task, assignment, lambda: self._is_over(GRACE_SECONDS))
         self.space = space_of(self.task, assignment.hardware, self.bench.call)
-        self.known = records.lookup([self.task], assignment.hardware, self.store, rtol=assignment.rtol).all
+        self.known = self._stored()
         self.trials: list[Record] = []
         self.exhausted = False
 
@@ -85,29 +92,33 @@ class _Session:
         problem = None
         try:
             if not self._is_over():
-                self.bench.prepare()
                 (self._confirm if self.job.final else self._search)()
         except isolation.Cancelled:
             pass
-        except StoreError:
+        except (StoreError, DeviceError):
             raise
         except TvmflowError as error:
             problem = str(error)
+        alone = self.job.lane[1] == 1
         outcomes = [record.failure for record in self.trials]
         return Result(
             index=self.job.index,
-            standing=standing(self.known, self.job.search_id),
+            standing=standing(self.known if alone else self._stored(), self.job.search_id),
             measured=outcomes.count(None),
             failed=len(outcomes) - outcomes.count(None) - outcomes.count("duplicate"),
             duplicates=outcomes.count("duplicate"),
             busy_seconds=self.bench.busy_seconds,
-            exhausted=self.exhausted,
+            exhausted=self.exhausted and alone,
+            lane_exhausted=self.exhausted and not alone,
             problem=problem,
         )
 
+    def _stored(self) -> list[Record]:
+        return records.lookup([self.task], self.job.hardware, self.store, rtol=self.job.rtol).all
+
     def _is_over(self, grace: float = 0.0) -> bool:
         late = self.job.deadline is not None and time.time() > self.job.deadline + grace
-        return late or self.store.exists(stop_key(self.job.search_id))
+        return late or self.stopped.is_set()
 
     def _search(self) -> None:
         options = self.job.options
@@ -116,7 +127,7 @@ class _Session:
         with self.bench.working():
             default = self.space.default
         while (left := self.job.trials - len(self.trials)) > 0 and not self._is_over():
-            history = self._history(self.space, self.known)
+            history = replace(self._history(self.space, self.known), lane=self.job.lane)
             # Imported records have been neither checked nor compared, so the fastest come before any guess.
             imported = records.standings(r for r in self.known if not r.failure and not r.relative)
             batch = list(filter(history.is_new, dict.fromkeys([default, *list(imported)[:BATCH]])))[:left]
@@ -169,6 +180,7 @@ class _Session:
 
     def _try(self, batch: Sequence[Candidate]) -> None:
         """Check a batch, and time it against the best candidate so far."""
+        self.bench.prepare()
         binaries = {r.binary_sha256 for r in self.known if r.binary_sha256 and r.relative}
         entrants, failures = [], []
         for outcome in self.bench.check_all(batch, frozenset(binaries)):
@@ -222,6 +234,7 @@ class _Session:
         scales = {r.candidate: 1.0 for r in ranked if r.candidate == self.space.default and lead > 0.1}
         scales |= {r.candidate: r.relative or 1.0 for r in finalists if r.candidate not in scales}
         entrants = []
+        self.bench.prepare()
         for outcome in self.bench.check_all(list(scales), frozenset()):
             if isinstance(outcome, Checked):
                 entrants.append(outcome)

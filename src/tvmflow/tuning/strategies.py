@@ -1,6 +1,7 @@
 """The strategies. Each is a function of what has been tried, so any process can carry a search on."""
 
 import math
+import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -30,9 +31,13 @@ class History:
     # Tried too, but with nothing to learn from.
     duplicates: frozenset[Candidate] = frozenset()
     similar: Sequence["History"] = field(default=())
+    # (i, n): only the i-th of n parts of the space is to be tried, since other workers try the others.
+    lane: tuple[int, int] = (0, 1)
 
     def is_new(self, candidate: Candidate) -> bool:
-        return candidate not in self.times and candidate not in self.duplicates
+        index, count = self.lane
+        untried = candidate not in self.times and candidate not in self.duplicates
+        return untried and (count == 1 or zlib.crc32(repr(candidate).encode()) % count == index)
 
     @property
     def ranked(self) -> list[Candidate]:
@@ -46,7 +51,7 @@ Strategy = Callable[[History, Generator, int], Iterable[Candidate]]
 def propose(strategy: str, history: History, count: int, seed: int) -> list[Candidate]:
     """Up to `count` new candidates; fewer only when the space has no more."""
     tried = len(history.times) + len(history.duplicates)
-    rng = np.random.default_rng([seed, int(history.space.task.key[:8], 16), tried])
+    rng = np.random.default_rng([seed, int(history.space.task.key[:8], 16), tried + (history.lane[0] << 20)])
     winners = [other.ranked[0] for other in history.similar if other.ranked] if tried <= 2 * count else []
     seeds = islice(filter(history.is_new, history.space.adapt(winners)), (count + 1) // 2)
     chosen: dict[Candidate, None] = {}

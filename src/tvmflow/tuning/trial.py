@@ -2,23 +2,22 @@
 
 import hashlib
 import math
-import statistics
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tvm_ffi
 
-from tvmflow import isolation, kernels, stock
+from tvmflow import cuda, isolation, kernels
 from tvmflow.bundle import runtime
-from tvmflow.bundle.threads import use_threads
+from tvmflow.bundle.library import object_code
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import Array, Config, Task
 from tvmflow.records import Candidate
+from tvmflow.remote import Session
+from tvmflow.targets.linking import link
+from tvmflow.tuning.binding import Bound, binder
 from tvmflow.tuning.options import Options
 
 # (samples taken, times slower than the best): beyond it a candidate is not timed further.
@@ -65,29 +64,20 @@ def prepare(site: Site, seed: int) -> None:
             np.save(site.folder / f"{kind}{index}.npy", array)
 
 
-def build(site: Site, candidate: Candidate) -> str:
+def build(site: Site, candidate: Candidate, cc: str | None) -> str:
     """Leave the candidate's library in the folder, and return the digest of its machine code."""
-    from tvm.support import cc
-
-    _limit_memory(site.task)
-    if isinstance(candidate, Config):
-        module = kernels.build(site.task, candidate, site.hardware)
-    else:
-        assert isinstance(site.task, stock.StockTask)
-        module = stock.build(site.task, site.hardware, candidate.json)
-    library = site.library(candidate)
-    code = library.with_suffix(".o")
-    module.write_to_file(str(code), "o")
-    cc.create_shared(str(library), [str(code)])
-    digest = hashlib.sha256(code.read_bytes()).hexdigest()
-    code.unlink()
-    return digest
+    _limit_memory(site)
+    objects = [object_code(site.task, candidate, site.hardware, "kernel")]
+    if site.hardware.gpu:
+        objects = cuda.objects(objects, site.hardware)
+    link(objects, site.library(candidate), site.hardware.architecture, cc)
+    return hashlib.sha256(b"".join(objects)).hexdigest()
 
 
-def check(site: Site, candidate: Candidate, digest: str, run_timeout: float) -> Checked:
+def check(site: Site, candidate: Candidate, digest: str, run_timeout: float, session: Session | None = None) -> Checked:
     """Run the candidate once on the sample and compare it with the reference."""
     task = site.task
-    _limit_memory(task)
+    _limit_memory(site, session)
     packed = site.load("weight", len(task.weight_types))
     if isinstance(candidate, Config):
         packed = kernels.pack(task, candidate, site.hardware, packed)
@@ -96,32 +86,37 @@ def check(site: Site, candidate: Candidate, digest: str, run_timeout: float) -> 
     unwritten = np.where(np.isnan(expected), 0, np.nan) if expected.dtype.kind == "f" else ~expected
     output = _aligned(np.where(expected == 0, 0, unwritten).astype(expected.dtype))
     arrays = [*map(_aligned, [*site.load("input", len(task.input_types)), *packed]), output]
-    use_threads(site.hardware.threads)
-    run = _bind(site, candidate, arrays)
-    with isolation.time_limit(run_timeout):
-        run()
+    kernel = binder(site.hardware, session)(site.library(candidate), arrays, ())
+    with kernel.limit(run_timeout):
+        kernel.run()
     stand_ins = tuple((a.size, a.dtype.name) if a.dtype.kind == "f" and a.size > 4096 else np.array(a) for a in packed)
-    return Checked(candidate, digest, _error(output, expected), stand_ins)
+    return Checked(candidate, digest, _error(kernel.output(), expected), stand_ins)
 
 
-def race(site: Site, entrants: Sequence[Checked], options: Options, flush: bool, final: bool) -> list[list[float]]:
+def race(
+    site: Site, entrants: Sequence[Checked], options: Options, flush: bool, final: bool, session: Session | None = None
+) -> list[list[float]]:
     """Time the entrants in turns, and return each one's seconds per call for every turn that it took.
 
     The first entrant is the anchor and takes every turn; in a `final`, so do the others.
     """
-    use_threads(site.hardware.threads)
+    bind = binder(site.hardware, session)
     inputs = [_aligned(array) for array in site.load("input", len(site.task.input_types))]
     output = _aligned(site.load("expected", 1)[0])
-    samplers = [
-        _sampler(_bind(site, entrant.candidate, [*inputs, *packed, output]), packed if flush else [], options)
+    bound = [
+        bind(site.library(entrant.candidate), [*inputs, *packed, output], packed if flush else [])
         for entrant, packed in zip(entrants, _shared_constants(entrants), strict=True)
     ]
+    for kernel in bound:
+        # The first call pays for page faults and for starting threads.
+        with kernel.limit(options.run_timeout):
+            kernel.run()
     samples: list[list[float]] = [[] for _ in entrants]
     running = list(range(len(entrants)))
     for turn in range(1, options.repeat * (3 if final else 1) + 1):
         # Rotating keeps any effect of the order from falling on one entrant.
         for index in np.roll(running, turn):
-            samples[index].append(samplers[index]())
+            samples[index].append(_sample(bound[index], options))
         if not final and (limit := _HOPELESS.get(turn)):
             limit = limit * min(min(samples[index]) for index in running) + _HICCUP_SECONDS * (turn == 1)
             running = [index for index in running if index == 0 or min(samples[index]) <= limit]
@@ -136,26 +131,9 @@ def ratio(samples: Sequence[float], anchor: Sequence[float]) -> float:
     return float(np.median(own[calm] / other[calm]) if calm.any() else own.min() / other.min())
 
 
-def _sampler(run: Callable[[], Any], flushed: Sequence[Array], options: Options) -> Callable[[], float]:
-    flush = runtime.function("cache_flush_cpu_non_first_arg")
-    tensors = [runtime.tensor(array) for array in flushed]
-
-    def sample() -> float:
-        calls: list[float] = []
-        start = time.perf_counter()
-        with isolation.time_limit(options.run_timeout * options.number + options.min_time):
-            while len(calls) < options.number or time.perf_counter() - start < options.min_time:
-                if tensors:
-                    flush(0, *tensors)
-                before = time.perf_counter()
-                run()
-                calls.append(time.perf_counter() - before)
-        return statistics.median(calls)
-
-    # The first call pays for page faults and for starting threads.
-    with isolation.time_limit(options.run_timeout):
-        run()
-    return sample
+def _sample(kernel: Bound, options: Options) -> float:
+    with kernel.limit(options.run_timeout * (options.number + kernel.extra_calls) + 2 * options.min_time):
+        return kernel.sample(options)
 
 
 def _shared_constants(entrants: Sequence[Checked]) -> list[list[Array]]:
@@ -174,10 +152,6 @@ def _shared_constants(entrants: Sequence[Checked]) -> list[list[Array]]:
         [pools[i, c[1]][: c[0]] if isinstance(c, tuple) else _aligned(c) for i, c in enumerate(entrant.packed)]
         for entrant in entrants
     ]
-
-
-def _bind(site: Site, candidate: Candidate, arrays: Sequence[Array]) -> Callable[[], Any]:
-    return partial(tvm_ffi.load_module(str(site.library(candidate)))["kernel"], *map(runtime.tensor, arrays))
 
 
 def _error(output: Array, expected: Array) -> float | None:
@@ -201,5 +175,10 @@ def _aligned(array: Array) -> Array:
     return copy
 
 
-def _limit_memory(task: Task) -> None:
-    isolation.limit_memory((1 << 30) + 32 * min(task.nbytes, 32 << 20) + 3 * task.nbytes)
+def _limit_memory(site: Site, session: Session | None = None) -> None:
+    # CUDA's driver and compiler reserve far more than they use.
+    if not site.hardware.gpu:
+        more_bytes = (1 << 30) + 32 * min(site.task.nbytes, 32 << 20) + 3 * site.task.nbytes
+        isolation.limit_memory(more_bytes)
+        if session:
+            session.limit_memory(more_bytes)
