@@ -1,17 +1,17 @@
 # Each target installs what it needs into .venv and .tools.
 
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/uv/bin/uv)
-CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 SYNC := $(UV) sync --frozen --inexact
 BIN := .venv/bin
 
-.PHONY: demo test lint bench wheel-test install seaweedfs
+.PHONY: demo test lint bench wheel-test install tools
 
 demo: | $(filter .tools/%,$(UV))
 	$(SYNC) --no-dev
 	$(BIN)/tvmflow optimize --job deployments/jobs/hifigan.yaml
 
-test: lint seaweedfs
+test: lint tools
+	$(BIN)/python -m tests.arm.runtime
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: install
@@ -29,10 +29,8 @@ wheel-test: | $(filter .tools/%,$(UV))
 install: | $(filter .tools/%,$(UV))
 	$(SYNC) --all-extras
 
-seaweedfs:
-	@test -x .tools/seaweedfs/bin/weed \
-		|| { test -n "$(CONDA)" && $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.tools/seaweedfs" --override-channels --channel conda-forge seaweedfs; } \
-		|| echo "SeaweedFS was not installed (that takes micromamba, mamba or conda): the S3 tests fall back to moto's server."
+tools:
+	.ci/install-tools
 
 .tools/uv/bin/uv:
 	python3 -m pip install --quiet --target .tools/uv uv \
