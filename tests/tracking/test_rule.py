@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tvmflow.general.description import General, Range
 from tvmflow.hardware import Hardware
-from tvmflow.promotion.duel import compare, estimate
+from tvmflow.promotion.duel import compare, covers, estimate
 from tvmflow.promotion.options import PromotionOptions
 from tvmflow.promotion.rule import Duel, Speedup, Version, decide
 from tvmflow.report import words
@@ -82,6 +83,19 @@ def test_noise_does_not_pass_for_a_gain_and_does_not_hide_one():
     assert share_promoted(1, noise=0.2, load_bias=0) == 0
     assert share_promoted(1, noise=0.02, load_bias=0.015) <= 0.005
     assert share_promoted(1.08, noise=0.03, load_bias=0.01) > 0.98
+
+
+sizes = st.integers(1, 6)
+ranges = st.builds(lambda least, more, step: Range(least=least, most=least + more, step=step), sizes, sizes, sizes)
+
+
+@given(ranges, ranges)
+def test_a_general_build_covers_another_if_it_takes_all_its_sizes(wide, narrow):
+    def general(span):
+        return General(ranges={"n": span}, inputs=((1, "n"),), outputs=(), tables=(), scratch=(), sizes=())
+
+    assert covers(general(wide), general(narrow)) == (set(narrow.sizes) <= set(wide.sizes))
+    assert covers(general(wide), general(wide)) and not covers(None, general(narrow))
 
 
 @given(st.text())

@@ -5,11 +5,13 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 
-from tvmflow import bundle, isolation
+from tvmflow import isolation
 from tvmflow.bundle import Model
 from tvmflow.errors import InputError
 from tvmflow.evaluation.peers import Inputs
+from tvmflow.general.description import General
 from tvmflow.promotion.rule import Duel, Speedup
+from tvmflow.remote import Place, machine, on_machine
 from tvmflow.report import words
 from tvmflow.targets.options import HERE, TargetOptions
 
@@ -57,38 +59,37 @@ def compare(bout: Callable[[int], Sequence[float]], margin: float) -> Speedup:
 
 
 def _duel(challenger_uri: str, champion_uri: str, margin: float, where: TargetOptions) -> Duel:
-    try:
-        champion = _open(champion_uri, where)
-    except InputError as error:  # not a StoreError: an outage says nothing about the champion
-        return Duel(problem=str(error))
-    challenger = _open(challenger_uri, where)
-    shared, gained = _split(challenger, champion)
-    _, lost = _split(champion, challenger)
-    loaded = {challenger_uri: challenger}, {champion_uri: champion}
-    del challenger, champion
+    def on(place: Place) -> Duel:
+        try:
+            models = {"champion": place.load(champion_uri)}
+        except InputError as error:  # not a StoreError: an outage says nothing about the champion
+            return Duel(problem=str(error))
+        models["challenger"] = place.load(challenger_uri)
+        ours, gained = _split(models["challenger"], models["champion"])
+        theirs, lost = _split(models["champion"], models["challenger"])
+        shared = list((theirs | ours).values())
 
-    def bout(number: int) -> list[float]:
-        ours, theirs = (
-            models.pop(uri, None) or _open(uri, where)
-            for models, uri in zip(loaded, (challenger_uri, champion_uri), strict=True)
-        )
-        with isolation.exclusive_timing():
-            return _ratios(ours, theirs, shared)
+        def bout(number: int) -> list[float]:
+            challenger = models.pop("challenger", None) or place.load(challenger_uri)
+            champion = models.pop("champion", None) or place.load(champion_uri)
+            with place.exclusive_timing():
+                return _ratios(place, challenger, champion, shared)
 
-    return Duel(speedup=compare(bout, margin) if shared else None, gained=gained, lost=lost)
+        return Duel(speedup=compare(bout, margin) if shared else None, gained=gained, lost=lost)
+
+    return on_machine(where, on)
 
 
-def _ratios(challenger: Model, champion: Model, inputs: Sequence[Inputs]) -> list[float]:
+def _ratios(place: Place, challenger: Model, champion: Model, inputs: Sequence[Inputs]) -> list[float]:
     def turn(model: Model) -> float:
         times: list[float] = []
-        while sum(times) < _TURN_SECONDS:
-            start = time.perf_counter()
-            for arrays in inputs:
-                model.run(arrays)
-            times.append(time.perf_counter() - start)
+        deadline = time.monotonic() + _TURN_SECONDS
+        while not times or time.monotonic() < deadline:
+            times.append(sum(place.seconds(model, arrays) for arrays in inputs))
         return statistics.median(times)
 
-    turn(challenger), turn(champion)
+    for model in (challenger, champion):
+        turn(model)
     ratios = []
     for pair in range(_PAIRS):
         # Each goes first in every other pair, so that a drift favours neither.
@@ -100,24 +101,34 @@ def _ratios(challenger: Model, champion: Model, inputs: Sequence[Inputs]) -> lis
     return ratios
 
 
-def _split(model: Model, other: Model) -> tuple[list[Inputs], tuple[str, ...]]:
-    """One sample of each of the model's buckets that the other takes too, and the shapes of the rest."""
-    shared, own = [], []
-    for inputs in {sample.bucket: sample.inputs for sample in model.samples()}.values():
+def _split(model: Model, other: Model) -> tuple[dict[str, Inputs], tuple[str, ...]]:
+    """A sample of each of the model's buckets that the other takes too, and in words what only the model takes."""
+    shared: dict[str, Inputs] = {}
+    own, manifest = [], model.manifest
+    for inputs in {s.bucket: s.inputs for s in model.samples() if s.bucket < len(manifest.buckets)}.values():
+        shapes = words.shapes({name: array.shape for name, array in inputs.items()})
         try:
             other.bucket_of(inputs)
-            shared.append(inputs)
+            shared[shapes] = inputs
         except InputError:
-            own.append(words.shapes({name: array.shape for name, array in inputs.items()}))
+            own.append(shapes)
+    if manifest.general and not covers(other.manifest.general, manifest.general):
+        own.insert(0, manifest.general.spelled([port.name for port in manifest.inputs]))
     more = [f"{len(own) - _SHAPES_NAMED} more"] if len(own) > _SHAPES_NAMED else []
-    return list(shared), (*own[:_SHAPES_NAMED], *more)
+    return shared, (*own[:_SHAPES_NAMED], *more)
+
+
+def covers(wide: General | None, narrow: General) -> bool:
+    """Whether one general build takes every size that another does."""
+    if wide is None or wide.inputs != narrow.inputs:
+        return False
+    # Both are evenly spaced, so the first two sizes and the last decide.
+    ends = {name: (*span.sizes[:2], span.sizes[-1]) for name, span in narrow.ranges.items()}
+    return all(size in wide.ranges[name].sizes for name in ends for size in ends[name])
 
 
 def _run_alone(uri: str, where: TargetOptions) -> None:
-    model = _open(uri, where)
-    for sample in model.samples():
-        model.run(sample.inputs)
-
-
-def _open(uri: str, where: TargetOptions) -> Model:
-    return bundle.load(uri)
+    with machine(where) as place:
+        model = place.load(uri)
+        for sample in model.samples():
+            model.run(sample.inputs)

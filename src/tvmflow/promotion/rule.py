@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Literal
 
 from tvmflow.bundle.manifest import Frozen
+from tvmflow.credentials import scrub
 from tvmflow.hardware import Hardware
 from tvmflow.promotion.options import PromotionOptions
 
@@ -103,7 +104,7 @@ def decide(
         return Decision(
             promoted=promoted,
             cause=cause,
-            reason=reason,
+            reason=scrub(reason),
             regression=slower,
             version=challenger.number,
             champion_version=champion.number if champion else None,

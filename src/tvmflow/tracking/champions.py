@@ -4,13 +4,13 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 
-from tvmflow import isolation, store
+from tvmflow import store
 from tvmflow.bundle.manifest import Manifest
 from tvmflow.errors import InputError
-from tvmflow.hardware import Hardware, usable_cores
+from tvmflow.hardware import usable_cores
 from tvmflow.promotion.rule import BY_HAND, Decision, Version
 from tvmflow.report import words
-from tvmflow.targets.machine import this_machine
+from tvmflow.targets.machine import is_here
 from tvmflow.tracking import outbox
 from tvmflow.tracking.client import Connection
 from tvmflow.tracking.names import CHAMPION, alias_of
@@ -95,23 +95,6 @@ def mark_pruned(uris: Iterable[str]) -> None:
         for version in registry.versions():
             if version.store_uri in gone and not version.pruned:
                 registry.mark(version, "pruned", "true")
-
-
-def is_here(hardware: Hardware) -> bool:
-    """Whether this is the machine's own processor or GPU, whatever the threads. Needs no compiler."""
-    machine = this_machine()
-    if machine.obstacle(hardware, ()):
-        return False
-    if hardware.gpu:
-        return isolation.call(_gpu_name) == hardware.name
-    caches = {1: hardware.l1_bytes, 2: hardware.l2_bytes, 3: hardware.l3_bytes}
-    return machine.name in ("", hardware.name) and caches.items() <= machine.cache_bytes.items()
-
-
-def _gpu_name() -> str | None:
-    from tvmflow.targets.device import local_device
-
-    return local_device(with_gpu=True).gpu_name
 
 
 def _by_alias(registry: Registry, name: str, alias: str) -> Version:

@@ -1,5 +1,6 @@
 """The connection to MLflow, and its errors as ours."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from tvmflow.settings import Settings
 
 T = TypeVar("T")
 MISSING = "RESOURCE_DOES_NOT_EXIST"
+_PAUSES_SECONDS = (1.0, 4.0)
 _REFUSALS = (MISSING, "RESOURCE_ALREADY_EXISTS", "INVALID_PARAMETER_VALUE", "INVALID_STATE")
 
 
@@ -51,6 +53,18 @@ class Connection:
             kind = RefusedError if code_of(error) in _REFUSALS else TrackingError
             # Not chained: the cause spells out the URL with its password.
             raise kind(f"MLflow at {scrub(self.uri)}: {' '.join(scrub(str(error)).split())[:400]}") from None
+
+
+def retrying(attempt: Callable[[], T]) -> T:
+    """MLflow's client repeats reads and upserts, but not what creates or deletes. `attempt` must bear repeating."""
+    for pause in _PAUSES_SECONDS:
+        try:
+            return attempt()
+        except RefusedError:
+            raise
+        except TrackingError:
+            time.sleep(pause)
+    return attempt()
 
 
 def code_of(error: Exception) -> str | None:

@@ -17,6 +17,8 @@ from tvmflow import processes
 PREFIX = "lock."
 # A holder needs a few requests. One that takes this long, by the waiter's own clock, counts as dead.
 ABANDONED_SECONDS = 60.0
+# The keys that this process's threads use now. Its other tags are left from an outage.
+_in_use: set[str] = set()
 
 
 @contextmanager
@@ -29,7 +31,8 @@ def locked(client: MlflowClient, name: str) -> Iterator[str]:
         for key, process in client.get_registered_model(name).tags.items():
             if key.startswith(PREFIX) and key != own:
                 age = time.monotonic() - first_seen.setdefault(key, time.monotonic())
-                if processes.is_alive(process) is False or age > ABANDONED_SECONDS:
+                left_over = process == processes.identity() and key not in _in_use
+                if left_over or processes.is_alive(process) is False or age > ABANDONED_SECONDS:
                     client.delete_registered_model_tag(name, key)
                 else:
                     found = True
@@ -39,7 +42,8 @@ def locked(client: MlflowClient, name: str) -> Iterator[str]:
     try:
         while True:
             # A new key for each try, so that a patient waiter is not taken for a dead holder.
-            key = f"{PREFIX}{uuid.uuid4().hex}"
+            _in_use.discard(key)
+            _in_use.add(key := f"{PREFIX}{uuid.uuid4().hex}")
             client.set_registered_model_tag(name, key, processes.identity())
             if not others(key):
                 break
@@ -49,5 +53,6 @@ def locked(client: MlflowClient, name: str) -> Iterator[str]:
                 time.sleep(random.uniform(0.1, 0.5))
         yield key
     finally:
+        _in_use.discard(key)
         with suppress(Exception):  # MLflow is down, and the next holder clears the tag
             client.delete_registered_model_tag(name, key)

@@ -6,11 +6,12 @@ import logging
 import tempfile
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 from tvmflow.bundle.manifest import Manifest
-from tvmflow.credentials import scrub, scrub_values
+from tvmflow.credentials import scrub_values
 from tvmflow.errors import TvmflowError
 from tvmflow.job import Job
 from tvmflow.promotion.duel import duel as duel_here
@@ -22,9 +23,9 @@ from tvmflow.report.summary import Summary
 from tvmflow.settings import Settings
 from tvmflow.store import StoreError, UnavailableError
 from tvmflow.store.files import replacing
+from tvmflow.targets.machine import is_here
 from tvmflow.tracking import outbox, pyfunc
-from tvmflow.tracking.champions import is_here
-from tvmflow.tracking.client import RefusedError, TrackingError
+from tvmflow.tracking.client import RefusedError, TrackingError, retrying
 from tvmflow.tracking.names import registered_name
 from tvmflow.tracking.registry import Registry
 from tvmflow.tracking.runs import Run, Tracker, now
@@ -44,8 +45,8 @@ def publish(run: Run, summary: S, manifest: Manifest, search: SearchLog, job: Jo
     parcel, decision = outbox.Parcel(run_id=run.id, ended=now(), result=result), None
     with outbox.posted(parcel):
         try:
-            decision = _judge(run, result, duel)
-            _finish(run, result, decision, parcel.ended)
+            decision = retrying(partial(_judge, run, result, cache(duel)))
+            retrying(partial(_finish, run, result, decision, parcel.ended))
             outbox.remove(run.id)
         except Exception as error:
             if isinstance(error, RefusedError) or not isinstance(error, TrackingError | UnavailableError):
@@ -59,19 +60,22 @@ def publish(run: Run, summary: S, manifest: Manifest, search: SearchLog, job: Jo
     return _decided(summary, decision)
 
 
-def recover(tracker: Tracker) -> None:
-    """Deliver the results that earlier runs had to leave behind, and close the runs that were killed."""
+def recover(tracker: Tracker) -> list[Summary]:
+    """Close the runs that were killed, and deliver what earlier runs had to leave behind. Gives those results."""
+    delivered = []
     try:
         with closing(outbox.unattended()) as parcels:
             for parcel in parcels:
-                _deliver_late(tracker, parcel)
+                if summary := _deliver_late(tracker, parcel):
+                    delivered.append(summary)
         tracker.close_killed()
     except TrackingError as error:
         log.warning("earlier runs are left as they are: %s", error)
+    return delivered
 
 
-def _deliver_late(tracker: Tracker, parcel: outbox.Parcel) -> None:
-    result = parcel.result
+def _deliver_late(tracker: Tracker, parcel: outbox.Parcel) -> Summary | None:
+    result, summary = parcel.result, None
 
     def duel(champion_uri: str) -> Duel | None:
         assert result is not None
@@ -89,13 +93,16 @@ def _deliver_late(tracker: Tracker, parcel: outbox.Parcel) -> None:
         if result is None:
             tracker.close(parcel)
         else:
-            _finish(run, result, _judge(run, result, duel), parcel.ended)
+            decision = _judge(run, result, duel)
+            _finish(run, result, decision, parcel.ended)
+            summary = _decided(result.summary, decision)
         outbox.remove(parcel.run_id)
         log.info("delivered the result of the MLflow run %s", parcel.run_id)
     except RefusedError as error:
         log.warning("an earlier result is not delivered, and stays in %s: %s", outbox.set_aside(parcel.run_id), error)
     except StoreError as error:
         log.warning("the result of the MLflow run %s still waits: %s", parcel.run_id, error)
+    return summary
 
 
 def _judge(run: Run, result: outbox.Result, duel: DuelWith) -> Decision:
@@ -176,15 +183,14 @@ def _finish(run: Run, result: outbox.Result, decision: Decision, ended: int) -> 
 
 
 def _decided(summary: S, decision: Decision) -> S:
-    decision = decision.model_copy(update={"reason": scrub(decision.reason)})
     report = str(_report_path(summary))
     return summary.model_copy(update={"promoted": decision.promoted, "promotion": decision, "report": report})
 
 
 def _keep_report(result: outbox.Result, decision: Decision) -> str:
     page = html.render(_decided(result.summary, decision), result.manifest, result.search)
-    with suppress(OSError), replacing(_report_path(result.summary)) as partial:  # MLflow gets it all the same
-        partial.write_text(page, "utf-8")
+    with suppress(OSError), replacing(_report_path(result.summary)) as file:  # MLflow gets it all the same
+        file.write_text(page, "utf-8")
     return page
 
 

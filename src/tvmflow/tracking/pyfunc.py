@@ -32,8 +32,7 @@ def write(folder: Path, store_uri: str, manifest: Manifest, run_id: str) -> None
     (folder / "python_env.yaml").write_text(yaml.safe_dump(environment))
     conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
     (folder / "conda.yaml").write_text(yaml.safe_dump(conda))
-    signature = ModelSignature(_schema(manifest.inputs), _schema(manifest.outputs))
-    description = Description(artifact_path=folder.name, run_id=run_id, signature=signature)
+    description = Description(artifact_path=folder.name, run_id=run_id, signature=_signature(manifest))
     description.add_flavor(
         "python_function",
         loader_module=__name__,
@@ -60,14 +59,20 @@ def _load_pyfunc(path: str) -> _Predictor:
     return _Predictor(json.loads(Path(path).read_text())["store_uri"])
 
 
-def _schema(ports: Sequence[Port]) -> Schema | None:
-    """An extent that differs between the buckets is -1."""
-    specs = [
-        TensorSpec(
-            np.dtype(port.dtype),
-            [sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*port.shapes, strict=False)],
-            port.name,
-        )
-        for port in ports
-    ]
+def _signature(manifest: Manifest) -> ModelSignature:
+    inputs: list[Sequence[Any]] = [port.shapes for port in manifest.inputs]
+    outputs: list[Sequence[Any]] = [port.shapes for port in manifest.outputs]
+    if general := manifest.general:
+        inputs = [(*shapes, shape) for shapes, shape in zip(inputs, general.inputs, strict=True)]
+        outputs = [(*shapes, output.shape) for shapes, output in zip(outputs, general.outputs, strict=True)]
+    return ModelSignature(_schema(manifest.inputs, inputs), _schema(manifest.outputs, outputs))
+
+
+def _schema(ports: Sequence[Port], shapes: Sequence[Sequence[Any]]) -> Schema | None:
+    """An extent that differs between a port's shapes is -1."""
+    specs = []
+    for port, variants in zip(ports, shapes, strict=True):
+        axes = zip(*variants, strict=False)
+        shape = [first if all(size == first for size in others) else -1 for first, *others in axes]
+        specs.append(TensorSpec(np.dtype(port.dtype), shape, port.name))
     return Schema(list(specs)) if specs else None

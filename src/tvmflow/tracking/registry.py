@@ -9,7 +9,6 @@ from mlflow.exceptions import MlflowException
 from pydantic import ValidationError
 
 from tvmflow.bundle.manifest import Frozen
-from tvmflow.credentials import scrub
 from tvmflow.errors import InputError
 from tvmflow.hardware import Hardware
 from tvmflow.promotion.rule import BY_HAND, Decision, Version
@@ -106,7 +105,7 @@ class Registry:
             of_run = f"name = '{draft.name}' AND run_id = '{draft.run_id}'"
             if not any(self._search(of_run)):
                 self._client.create_model_version(draft.name, source, draft.run_id, _tags(draft))
-            # MLflow's client repeats a request whose answer was lost, which makes a second version.
+            # A request that had timed out may have made one after all.
             first, *copies = self._search(of_run)
             for copy in copies:
                 self._client.delete_model_version(copy.name, str(copy.number))
@@ -115,7 +114,7 @@ class Registry:
     def note(self, version: Version, decision: Decision) -> None:
         self.mark(version, "promotion", decision.cause)
         with self._explained():
-            text = words.markdown(scrub(decision.verdict)[:_DESCRIPTION_LENGTH])
+            text = words.markdown(decision.verdict[:_DESCRIPTION_LENGTH])
             self._client.update_model_version(version.name, str(version.number), text)
 
     def proposal(self, version: Version) -> Decision:
@@ -126,7 +125,7 @@ class Registry:
 
     def mark(self, version: Version, tag: str, value: str) -> None:
         with self._explained():
-            self._client.set_model_version_tag(version.name, str(version.number), tag, scrub(value))
+            self._client.set_model_version_tag(version.name, str(version.number), tag, value)
 
     def move(self, seen: Standing, version: Version, history: History) -> bool:
         """Make `version` the champion, unless the standing is no longer the one that the caller has seen."""

@@ -20,7 +20,7 @@ from tvmflow.errors import TvmflowError
 from tvmflow.report.summary import Summary
 from tvmflow.settings import Settings
 from tvmflow.tracking import outbox
-from tvmflow.tracking.client import Connection, RefusedError, TrackingError, pages
+from tvmflow.tracking.client import Connection, RefusedError, TrackingError, pages, retrying
 
 log = logging.getLogger(__name__)
 _HEARTBEAT_SECONDS = 60
@@ -36,10 +36,7 @@ class Tracker(Connection):
     def run(self, experiment: str, name: str, params: Mapping[str, Any], tags: Mapping[str, str]) -> Iterator["Run"]:
         """A run that ends as failed or killed unless the block finishes it."""
         tags = {key: _text(value, MAX_TAG_VAL_LENGTH) for key, value in tags.items()}
-        tags |= {"process": processes.identity(), "heartbeat": str(now())}
-        with self.explained():
-            created = self.client.create_run(self._experiment(experiment), None, tags, _text(name, _NAME_LENGTH))
-        run, over = Run(self, created.info), threading.Event()
+        run, over = Run(self, self._create(experiment, _text(name, _NAME_LENGTH), tags)), threading.Event()
         threading.Thread(target=self._beat, args=(run.id, over), daemon=True).start()
         try:
             with self.explained():
@@ -95,6 +92,22 @@ class Tracker(Connection):
         with self.explained(), tempfile.TemporaryDirectory() as folder:
             file = self.client.download_artifacts(run_id, "summary.json", folder)
             return Summary.model_validate_json(Path(file).read_bytes())
+
+    def _create(self, experiment: str, name: str, tags: dict[str, str]) -> RunInfo:
+        started, process, asked = now(), processes.identity(), False
+        tags = tags | {"process": process, "heartbeat": str(started)}
+        ours = f"attributes.start_time = {started} AND tags.process = '{process}'"
+
+        def attempt() -> RunInfo:
+            nonlocal asked
+            with self.explained():
+                experiment_id = self._experiment(experiment)
+                # Perhaps only the answer was lost.
+                made = self.client.search_runs([experiment_id], ours) if asked else None
+                asked = True
+                return (made[0] if made else self.client.create_run(experiment_id, started, tags, name)).info
+
+        return retrying(attempt)
 
     def _abandon(self, run_id: str, error: BaseException) -> None:
         ending = outbox.Parcel(

@@ -1,0 +1,431 @@
+"""Publishing, champions and faults, with real bundles on a real MLflow database and server."""
+
+import json
+import math
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from html.parser import HTMLParser
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from unittest.mock import Mock
+from urllib.parse import urlsplit
+
+import httpx
+import numpy as np
+import pytest
+
+import tvmflow
+from tests.bundle import models
+from tests.tracking import faults
+from tests.tracking.conftest import INPUT, OUTPUT, build, by, network, publish
+from tests.tracking.serving import serving, wait_for
+from tvmflow import InputError, isolation, processes, tracking
+from tvmflow.promotion import duel as duelling
+from tvmflow.report.search_log import SearchLog, TaskLog
+from tvmflow.store import UnavailableError
+from tvmflow.tracking import Registry, Tracker, TrackingError, exclusion, outbox, runs
+from tvmflow.tracking.client import pages
+from tvmflow.tracking.names import alias_of, registered_name
+
+
+def champion(tracker, name, built):
+    found = Registry(tracker).champion(name, built.manifest.hardware)
+    return found and found.number
+
+
+def really(built):
+    return lambda champion_uri: duelling.duel(built.uri, champion_uri, 0.02)
+
+
+def copy_of(built, folder):
+    return built.at(shutil.copytree(urlsplit(built.uri).path, folder).as_uri())
+
+
+def test_a_models_life(tracker, name, fast, cli, tmp_path):
+    slow, uri = build(tmp_path / "slow", [24], kernels="stock"), f"models:/{name}@champion"
+    assert publish(tracker, name, slow).promotion.cause == "first"
+    assert tvmflow.load(uri).manifest == slow.manifest
+
+    won = publish(tracker, name, fast, really(fast)).promotion
+    assert (won.cause, won.version, won.champion_version) == ("new_shapes", 2, 1) and "1x64x4x24" in won.reason
+    assert won.speedup.pairs >= 16 and tvmflow.load(uri).manifest == fast.manifest
+    lost = publish(tracker, name, slow, really(slow)).promotion
+    assert (lost.promoted, lost.cause) == (False, "lost_shapes")
+    # The very same bundle is timed like any other.
+    again = publish(tracker, name, fast, really(fast), promotion_margin=1).promotion
+    assert again.cause == "not_faster" and again.speedup.low < again.speedup.high
+    assert tracker.client.get_model_version(name, "4").description.startswith("not promoted")
+    assert int(tracker.client.get_model_version_by_alias(name, "champion").version) == 2
+
+    np.savez("inputs.npz", **{INPUT: models.normal(1, 64, 4, 24)})
+    assert cli("run", uri, "--inputs", "inputs.npz").status == 0
+    status, out, _ = cli("rollback", name, "--json")
+    assert (status, json.loads(out)["version"]) == (0, 1) and tvmflow.load(uri).manifest == slow.manifest
+    assert "no earlier champion" in cli("rollback", name).err
+    assert publish(tracker, name, fast, by(2)).promotion.cause == "held"
+    (listed,) = json.loads(cli("champions", name, "--json").out)
+    assert (listed["version"], listed["held"], listed["store_uri"]) == (1, True, slow.uri)
+    assert cli("promote", name, 1).status == 0 and listed["alias"] in cli("champions").out
+    assert publish(tracker, name, fast, by(2)).promotion.cause == "faster" and champion(tracker, name, fast) == 6
+    assert tracking.resolve(f"models:/{name}/3") == slow.uri
+
+
+def test_changed_weights_and_their_rollback(tracker, name, fast):
+    publish(tracker, name, fast)
+    bad, good = fast.like(source_sha256="bad"), fast.like(source_sha256="good")
+    assert publish(tracker, name, bad, by(1)).promotion.cause == "changed_model"
+    # As a person would in MLflow's UI.
+    tracker.client.set_registered_model_alias(name, alias_of(fast.manifest.hardware), "1")
+    assert [publish(tracker, name, b, by(1.5)).promoted for b in (bad, fast, bad, good)] == [False, True, False, True]
+
+    def overtaken(champion_uri):
+        if champion(tracker, name, fast) == 6:
+            publish(tracker, name, fast.like(source_sha256="newest"), by(1))
+        return by(2)(champion_uri)
+
+    assert publish(tracker, name, good, overtaken).promotion.cause == "superseded"
+
+
+def test_a_champion_that_no_longer_runs_is_replaced(tracker, name, fast, tmp_path, monkeypatch):
+    publish(tracker, name, copy_of(fast, tmp_path / "old"))
+    old = fast.manifest.model_copy(update={"versions": fast.manifest.versions | {"tvm": "0.1"}})
+    old.write(tmp_path / "old")
+    decision = publish(tracker, name, fast, really(fast)).promotion
+    assert decision.cause == "champion_broken" and "TVM 0.1" in decision.reason
+    with pytest.raises(InputError, match="no earlier champion"):
+        tracking.rollback(name)
+    assert "not a folder" in duelling.duel(fast.uri, (tmp_path / "gone").as_uri(), 0.02).problem
+
+    # A store that is down says nothing about the champion.
+    summary = publish(tracker, name, fast, Mock(side_effect=UnavailableError("S3 is down")))
+    assert summary.promotion.cause == "pending" and len(Registry(tracker).versions(name)) == 2
+
+
+def test_a_crash_counts_only_against_a_champion_that_crashes_alone(fast, monkeypatch):
+    monkeypatch.setattr(duelling, "_duel", faults.crash)
+    with pytest.raises(isolation.Crashed):
+        duelling.duel(fast.uri, fast.uri, 0.02)
+    monkeypatch.setattr(duelling, "_run_alone", faults.crash)
+    assert "SIGKILL" in duelling.duel(fast.uri, fast.uri, 0.02).problem
+
+
+def test_each_machine_finds_its_own_champion(tracker, name, fast, monkeypatch, tmp_path):
+    builds = {
+        "elsewhere": fast.on(name="another processor"),
+        "one": fast,
+        "two": fast.on(threads=2),
+        "many": fast.on(threads=64),
+    }
+    assert publish(tracker, name, builds["elsewhere"].at("file:///elsewhere")).promoted
+    with pytest.raises(InputError, match=r"no champion for this machine; it has champion-1t-\w+ for another processor"):
+        tvmflow.load(f"models:/{name}@champion")
+    assert all(publish(tracker, name, builds[key].at(f"file:///{key}")).promoted for key in ("many", "two", "one"))
+    for cores, alias, expected in [(1, "", "one"), (8, "", "two"), (64, "", "many"), (8, "-1t", "one")]:
+        monkeypatch.setattr("os.sched_getaffinity", lambda _, cores=cores: range(cores))
+        assert tracking.resolve(f"models:/{name}@champion{alias}") == f"file:///{expected}"
+    assert tracking.resolve(f"models:/{name}@{alias_of(builds['elsewhere'].manifest.hardware)}") == "file:///elsewhere"
+    assert int(tracker.client.get_model_version_by_alias(name, "champion").version) == 1
+    for uri, message in {
+        f"{name}@champion-3t": "for this machine with 3 threads",
+        f"{name}@best": "has no alias 'best'",
+        f"{name}/9": "no version 9",
+        "nobody@champion": "no model 'nobody'",
+        name: "names no bundle",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            tvmflow.load(f"models:/{uri}")
+
+    for key, factor in [("second", 2), ("third", 2), ("loser", 1), ("aliased", 1)]:
+        publish(tracker, name, fast.at(f"file:///{key}"), by(factor))
+    tracker.client.set_registered_model_alias(name, "canary", "8")
+    roles = tracking.bundle_roles()
+    expected = {"one": None, "second": "previous champion", "third": "champion", "loser": None, "aliased": "canary"}
+    assert {key: roles[f"file:///{key}"] for key in expected} == expected and roles["file:///elsewhere"] == "champion"
+    tracking.mark_pruned(["file:///one"])
+    with pytest.raises(InputError, match="pruned"):
+        tvmflow.load(f"models:/{name}/4")
+    assert len(list(pages(tracker.client.search_model_versions, f"name = '{name}'", max_results=3))) == 8
+
+
+def test_every_run_has_the_same_names(tracker, name, fast):
+    kernel = fast.manifest.kernels[0]
+    # More points than one request takes.
+    curve = tuple((trials / 10, trials, 1 / trials) for trials in range(1, 521))
+    search = SearchLog(curve=curve, tasks={kernel.task_key: TaskLog(trials=7, default_seconds=2, best_seconds=1)})
+    unverified = publish(tracker, name, fast.like(verification=None)._replace(benchmarks=()), target="llvm")
+    assert (unverified.promoted, unverified.promotion.cause) == (False, "unverified")
+    assert name not in Registry(tracker).names()
+    summaries = [unverified, publish(tracker, name, fast), publish(tracker, name, fast, by(2), search, trials=520)]
+
+    first, *others = (tracker.client.get_run(summary.mlflow_run_id) for summary in summaries)
+    for run in others:
+        assert run.info.experiment_id == first.info.experiment_id and run.info.status == "FINISHED"
+        for group in ("params", "metrics", "tags"):
+            assert getattr(run.data, group).keys() == getattr(first.data, group).keys()
+    last = others[-1]
+    assert math.isnan(first.data.metrics["latency_ms.tvmflow"]) and last.data.metrics["speedup_vs_champion"] == 2
+    assert last.data.tags["promotion.reason"] == summaries[-1].promotion.reason
+    assert len(tracker.client.get_metric_history(last.info.run_id, "tuning.objective_ms")) == 520
+    assert tracker.summary(last.info.run_id) == summaries[-1]
+    table = tracker.client.load_table(last.info.experiment_id, "tasks.json", [last.info.run_id]).set_index("task_key")
+    assert len(table) == len(fast.manifest.kernels) and (table.ms_in_model > 0).all()
+    assert table.loc[kernel.task_key, ["trials", "best_ms", "config"]].tolist() == [7, 1000, kernel.config]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), {}, ""
+        self.feed(Path(path).read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        for key, value in attributes:
+            self.attributes.setdefault(key, set()).add(value)
+
+    def handle_data(self, text):
+        self.text += text
+
+
+@pytest.mark.parametrize("hostile", ["../<script>a</script>' OR 'x'='x: {{7*7}} @ 100% é?#", "Default"])
+def test_names_stay_text_and_secrets_stay_out(tracker, fast, hostile, monkeypatch, tmp_path, home):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_TOKEN", "hf_hunter2_token")
+    publish(tracker, hostile, fast)
+    problem = f"{INPUT} at https://me:hunter2@127.0.0.1/x?signature=hunter2 with hf_hunter2_token"
+    search = SearchLog(
+        curve=((0, 1, 2), (1, 2, 1)), tasks={fast.manifest.kernels[0].task_key: TaskLog(problem=problem)}
+    )
+    model = "s3://me:hunter2@bucket/net.onnx"
+    summary = publish(tracker, hostile, fast, lambda uri: duelling.Duel(problem=problem), search, model=model)
+    with pytest.raises(OSError), tracker.run(hostile, hostile, {"file": "\udcff\0" + "x" * 7000}, {}) as failed:
+        raise OSError(problem)
+
+    for spelling in (hostile, registered_name(hostile)):
+        assert tracking.resolve(f"models:/{spelling}@champion") == fast.uri
+    assert registered_name("a/b") != registered_name("a:b") and not list(tmp_path.iterdir())
+    page = Page(summary.report)
+    assert all(text in page.text for text in (hostile, INPUT, OUTPUT, "ONNX Runtime", "Promoted"))
+    assert not page.tags & {"script", "img", "link", "a"} and not page.attributes.keys() & {"src", "href"}
+    assert page.attributes["id"] == {"verdict", "latency", "curve", "coverage", "kernels", "accuracy"}
+    run, version = tracker.client.get_run(summary.mlflow_run_id), Registry(tracker).versions(hostile)[-1]
+    stored = tracker.client.get_model_version(version.name, str(version.number))
+    assert all(r"\<img src\=x\>\|\[a\]" in text for text in (stored.description, run.data.tags["mlflow.note.content"]))
+    written = [file.read_text() for file in home.rglob("*") if file.is_file()]
+    written += [str(run), str(stored), str(tracker.client.get_run(failed.id)), summary.model_dump_json()]
+    assert len(written) > 10 and not [text for text in written if "hunter2" in text]
+
+
+def test_an_outage_after_any_write_loses_nothing(tracker, name, fast, monkeypatch):
+    monkeypatch.setattr(duelling.isolation, "call", lambda function, *args: by(2)(None))
+    publish(tracker, name, fast)
+    broken = Tracker()
+    for last in range(1, 100):
+        broken.client = faults.Flaky(tracker.client, last)
+        summary = publish(broken, name, fast, by(2))
+        if not outbox.waiting():
+            break
+        assert summary.promotion.cause in ("pending", "faster") and Path(summary.report).exists()
+        tracking.recover(tracker)
+        run, number = tracker.client.get_run(summary.mlflow_run_id), last + 1
+        assert (run.info.status, run.data.tags["promotion.cause"], outbox.waiting()) == ("FINISHED", "faster", 0)
+        assert run.data.tags["model_version"] == str(number) and run.data.metrics["promoted"] == 1
+        assert set(Registry(tracker).aliases(name).values()) == {number}
+        assert len(tracker.client.get_metric_history(run.info.run_id, "promoted")) == 1
+    history = Registry(tracker).standing(name, fast.manifest.hardware).history
+    assert last > 10 and history.numbers == list(range(1, last + 2))
+    assert len(Registry(tracker).versions(name)) == last + 1
+
+
+def test_what_cannot_be_delivered_is_kept_and_blocks_nothing(tracker, name, fast, home, caplog):
+    def down():
+        broken = Tracker()
+        broken.client = faults.Flaky(broken.client, 1)
+        return broken
+
+    deleted = publish(down(), name, fast.at("file:///waiting"))
+    assert tracking.bundle_roles()["file:///waiting"] == "waiting for MLflow"
+    tracker.client.delete_run(deleted.mlflow_run_id)
+    with pytest.raises(ValueError), down().run(name, name, {}, {}) as failed:
+        raise ValueError("no good")
+    (folder,) = (home / "mlflow/outbox").iterdir()
+    (folder / "newer.json").write_text('{"format_version": 2}')
+    (folder / "cut.json").write_text('{"format_ver')
+    tracking.recover(tracker)
+    run = tracker.client.get_run(failed.id)
+    assert (run.info.status, run.data.tags["error"]) == ("FAILED", "no good")
+    assert {file.name for file in folder.iterdir()} == {"newer.json", "cut.json", f"{deleted.mlflow_run_id}.refused"}
+    assert "it has format 2" in caplog.text and "has been deleted" in caplog.text
+
+    tracker.client.delete_experiment(run.info.experiment_id)
+    with pytest.raises(TrackingError, match="mlflow experiments restore"):
+        publish(tracker, name, fast)
+
+
+def test_killed_runs_are_closed_and_their_locks_broken(tracker, name, fast, monkeypatch):
+    script = "from tvmflow import processes; print(processes.identity(), flush=True); input()"
+    monkeypatch.setattr(runs, "_HEARTBEAT_SECONDS", 0.05)
+    publish(tracker, name, fast)
+    with (
+        subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child,
+        tracker.run(name, name, {}, {}) as ours,
+    ):
+        identity, now = child.stdout.readline().decode().strip(), runs.now()
+        tags = {
+            "child": {"process": identity, "heartbeat": now - 10**7},
+            "remote": {"process": "elsewhere/1/1", "heartbeat": now},
+            "silent": {"process": "elsewhere/1/1", "heartbeat": now - 10**7},
+            "foreign": {},
+        }
+        ids = {key: tracker.client.create_run(ours.experiment_id, tags=tags[key]).info.run_id for key in tags}
+
+        def killed():
+            tracking.recover(tracker)
+            statuses = {key: tracker.client.get_run(id).info.status for key, id in (ids | {"ours": ours.id}).items()}
+            return {key for key, status in statuses.items() if status != "RUNNING"}
+
+        assert killed() == {"silent"}
+        child.kill()
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # a zombie counts as dead
+        assert killed() == {"silent", "child"} and tracker.client.get_run(ids["child"]).info.status == "KILLED"
+        wait_for(lambda: int(tracker.client.get_run(ours.id).data.tags["heartbeat"]) > now)
+    assert processes.is_alive(processes.identity()) and processes.is_alive(identity) is False
+
+    monkeypatch.setattr(exclusion, "ABANDONED_SECONDS", math.inf)
+    tracker.client.set_registered_model_tag(name, "lock.left", identity)
+    assert publish(tracker, name, fast, by(2)).promoted
+    assert not [key for key in tracker.client.get_registered_model(name).tags if key.startswith("lock.")]
+
+
+def test_a_stalled_run_does_not_overwrite_a_faster_champion(tracker, name, fast, monkeypatch):
+    monkeypatch.setattr(exclusion, "ABANDONED_SECONDS", 0.1)
+    publish(tracker, name, fast.at("file:///1"))
+    stalled = Tracker()
+
+    def late(*args):
+        del stalled.client.set_registered_model_alias
+        assert publish(tracker, name, fast.at("file:///4"), speed(4)).promoted
+        stalled.client.set_registered_model_alias(*args)
+
+    stalled.client.set_registered_model_alias = late
+    assert publish(stalled, name, fast.at("file:///2"), speed(2)).promotion.cause == "slower"
+    assert set(Registry(tracker).aliases(name).values()) == {3}
+
+
+def speed(ours):
+    """The duel of bundles whose URI is their speed."""
+    return lambda champion_uri: by(ours / int(champion_uri.rpartition("/")[2]))(champion_uri)
+
+
+@pytest.fixture(scope="module")
+def server(database, tmp_path_factory):
+    """MLflow's own app, keeping the artifacts itself as a team's server does."""
+    folder = tmp_path_factory.mktemp("server")
+    settings = {
+        "_MLFLOW_SERVER_FILE_STORE": database,
+        "_MLFLOW_SERVER_REGISTRY_STORE": database,
+        "_MLFLOW_SERVER_ARTIFACT_ROOT": "mlflow-artifacts:/",
+        "_MLFLOW_SERVER_ARTIFACT_DESTINATION": str(folder / "artifacts"),
+        "_MLFLOW_SERVER_SERVE_ARTIFACTS": "true",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    with serving("mlflow.server.fastapi_app:app", folder, **settings) as url:
+        yield url
+
+
+def test_racing_runs_leave_the_fastest(server, name, fast, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
+    monkeypatch.setattr(processes, "is_alive", lambda identity: None)  # as between machines
+    together = threading.Barrier(2)
+
+    def race(ours):
+        tracker = Tracker()
+        register, point = tracker.client.create_model_version, tracker.client.set_registered_model_alias
+        # Both see the same champion, and the slower bundle's write arrives later.
+        tracker.client.create_model_version = lambda *args: (register(*args), together.wait(300))
+        tracker.client.set_registered_model_alias = lambda *args: (
+            time.sleep(0.5 if ours in (1, 4) else 0),
+            point(*args),
+        )
+        return publish(tracker, name, fast.at(f"file:///{ours}"), speed(ours))
+
+    for speeds in ([1, 3], [4, 9]):
+        with ThreadPoolExecutor(2) as pool:
+            _, fastest = pool.map(race, speeds)
+        assert fastest.promoted and tracking.resolve(f"models:/{name}@champion") == f"file:///{speeds[-1]}"
+        assert set(Registry(Tracker()).aliases(name).values()) == {fastest.promotion.version}
+
+
+def test_a_server_that_fails_and_returns(server, name, fast, monkeypatch, caplog):
+    unlucky, down = {"runs/create", "model-versions/create", "runs/log-batch"}, threading.Event()
+
+    class Proxy(BaseHTTPRequestHandler):
+        """Loses the first answer to each of the `unlucky` requests."""
+
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, answer = 503, b"down"
+            if not down.is_set():
+                kind = {"Content-Type": self.headers.get("Content-Type", "")}
+                response = upstream.request(self.command, server + self.path, content=body, headers=kind, timeout=60)
+                if (endpoint := self.path.partition("mlflow/")[2]) not in unlucky:
+                    status, answer = response.status_code, response.content
+                unlucky.discard(endpoint)
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(answer)))
+            self.end_headers()
+            self.wfile.write(answer)
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy, httpx.Client() as upstream:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:p4ss@127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
+        tracker = Tracker()
+        first = publish(tracker, name, fast)
+        assert first.promoted and not unlucky and len(Registry(tracker).versions(name)) == 1
+
+        assert len(tracker.client.search_runs([tracker.reopen(first.mlflow_run_id).experiment_id])) == 1
+
+        kept = publish(tracker, name, fast, lambda uri: (down.set(), by(2)(uri))[1], promotion_margin=1)
+        assert (kept.promoted, kept.promotion.cause, outbox.waiting()) == (False, "pending", 1)
+        with pytest.raises(TrackingError, match="503") as refusal:
+            Tracker()
+        assert tracking.recover(tracker) == []
+        down.clear()
+        (delivered,) = tracking.recover(tracker)
+        assert tracker.summary(kept.mlflow_run_id) == delivered
+        proxy.shutdown()
+    # Timed anew, since the champion may have changed.
+    assert delivered.promotion.cause == "not_faster" and delivered.promotion.speedup.pairs == 16
+    assert not outbox.waiting() and refusal.value.__cause__ is None and first.mlflow_run_url.startswith("http://127")
+    assert "p4ss" not in caplog.text + str(refusal.value) + kept.model_dump_json() + Path(kept.report).read_text()
+
+
+def test_the_champion_serves_as_a_pyfunc_model(server, name, fast, monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
+    tracker = Tracker()
+    summary = publish(tracker, name, fast)
+    folder = Path(tracker.client.download_artifacts(summary.mlflow_run_id, "model", tmp_path))
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 5000
+    signature = tracking.pyfunc.Description.load(folder).signature
+    assert [(spec.name, spec.shape) for spec in signature.outputs] == [(OUTPUT, (1, 64, -1, 24))]
+
+    # What `mlflow models serve` starts.
+    app, model = "mlflow.pyfunc.scoring_server.app:app", f"models:/{name}@champion"
+    inputs = {INPUT: models.normal(1, 64, 4, 24)}
+    with serving(app, tmp_path, __pyfunc_model_path__=model) as url:
+        answer, refusal = (
+            httpx.post(f"{url}/invocations", json={"inputs": {INPUT: array.tolist()}}, timeout=300)
+            for array in (inputs[INPUT], models.normal(1, 64, 5, 24))
+        )
+    outputs = {key: np.array(value, np.float32) for key, value in answer.json()["predictions"].items()}
+    models.assert_matches(outputs, network(), inputs)
+    assert refusal.status_code == 400 and "no bucket" in refusal.text
