@@ -30,7 +30,9 @@ def main() -> None:
             print(f"{f'run {run}' if run else 'warm-up'}: {seconds[-1]:.1f} s", flush=True)
     print(*(line for line in done.stderr.splitlines() if line.startswith("\N{CHECK MARK}")), sep="\n")
     warm = seconds[1:]
-    print(f"from start to exit: median {statistics.median(warm):.1f} s, slowest {max(warm):.1f} s; goal {GOAL_SECONDS} s")
+    print(
+        f"from start to exit: median {statistics.median(warm):.1f} s, slowest {max(warm):.1f} s; goal {GOAL_SECONDS} s"
+    )
     raise SystemExit(max(warm) > GOAL_SECONDS)
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from pydantic import SecretStr, TypeAdapter, ValidationError
 
 from tvmflow import credentials
 from tvmflow.errors import InputError
+from tvmflow.flows import form
 from tvmflow.flows.client import pages
 from tvmflow.flows.optimize import optimize
 from tvmflow.flows.retune import retune
@@ -58,7 +60,7 @@ def check(jobs: Sequence[Job]) -> None:
             schedule_of(job)
         if (name := slug(job.label)) in names:
             raise InputError(f"two deployments would be named retune/{name}; give each job its own name")
-        if credentials.scrub_values(parameters := _parameters(job)) != parameters:
+        if credentials.scrub_values(values := form.values(job)) != values:
             raise InputError(f"the job {name} holds a credential, which Prefect would show; put it in the environment")
         names.append(name)
 
@@ -66,17 +68,15 @@ def check(jobs: Sequence[Job]) -> None:
 def register(client: SyncPrefectClient, jobs: Sequence[Job]) -> list[str]:
     """Create or update the deployments, and describe each."""
     template = ProcessWorker.get_default_base_job_template()
-    try:
+    with suppress(ObjectAlreadyExists):
         client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template))
-    except ObjectAlreadyExists:
-        pass
     lines = [f"{_deploy(client, flow, flow.name)}, on demand" for flow in (optimize, retune)]
     for job in jobs:
         name = _deploy(
             client,
             retune,
             slug(job.label),
-            parameters=_parameters(job),
+            parameters={"job": form.values(job)},
             # With no `active`, a schedule that was paused in the UI stays paused.
             schedules=[DeploymentScheduleCreate(schedule=schedule_of(job))] if job.schedule else [],
             tags=[_FROM_JOB_FILE],
@@ -111,10 +111,6 @@ def notify(client: SyncPrefectClient, url: SecretStr) -> None:
         client.update_automation(existing[0].id, automation)
     else:
         client.create_automation(automation)
-
-
-def _parameters(job: Job) -> dict[str, Any]:
-    return {"job": job.model_dump(mode="json", exclude_defaults=True)}
 
 
 def _deploy(client: SyncPrefectClient, flow: Flow[..., Any], name: str, **options: Any) -> str:

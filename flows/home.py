@@ -16,7 +16,9 @@ def check() -> None:
         with tempfile.TemporaryFile(dir=home):
             pass
     except OSError as error:
-        raise TvmflowError(f"cannot write to {home}: {error.strerror}; set TVMFLOW_HOME to a writable folder") from error
+        raise TvmflowError(
+            f"cannot write to {home}: {error.strerror}; set TVMFLOW_HOME to a writable folder"
+        ) from error
     for folder, variable in ((home, "TVMFLOW_HOME"), (tempfile.gettempdir(), "TMPDIR")):
         if (free := shutil.disk_usage(folder).free) < LEAST_FREE_BYTES:
             raise TvmflowError(

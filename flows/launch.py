@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tvmflow.tuning import Objective
 
 FlowName = Literal["optimize", "retune"]
-_SLOW_IMPORTS = ("prefect.main", "tvmflow.tracking", "tvmflow.flows.optimize")
+_SLOW_IMPORTS = ("prefect.main", "tvmflow.tracking.publishing", "tvmflow.flows.optimize")
 
 
 def optimize(job: Job, *, objective: "Objective | None" = None) -> "Summary | list[Summary]":
@@ -72,7 +72,9 @@ def launched(
             client = stack.enter_context(prefect_client.connected(api_url))
         run_ids: list[str] = []
         # A caller may exit without Prefect's exit handlers, and a temporary server would be gone by then.
-        stack.callback((lambda: prefect_client.wait_until_recorded(client, run_ids)) if server else prefect_client.flush)
+        stack.callback(
+            (lambda: prefect_client.wait_until_recorded(client, run_ids)) if server else prefect_client.flush
+        )
         stack.enter_context(_two_stage_interrupt(session))
 
         def run(job: Job) -> "list[Summary]":

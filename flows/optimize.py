@@ -1,21 +1,24 @@
 """The flow: import, extract, tune in rounds, pick the best, compile, verify, benchmark, publish."""
 
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from typing import NamedTuple
 
 from prefect.runtime import flow_run
 
-from tvmflow import credentials, records, steps
+from tvmflow import credentials, records, steps, tracking
+from tvmflow.evaluation import Benchmark
 from tvmflow.flows import cluster, preflight
+from tvmflow.flows.form import JobForm
 from tvmflow.flows.running import job_flow, running
 from tvmflow.hardware import Hardware
-from tvmflow.job import Job
+from tvmflow.job import Job, ModelSpec
 from tvmflow.report import experiment, words
 from tvmflow.report.summary import Summary
 from tvmflow.store import Store, open_store
 from tvmflow.store.leases import lease
-from tvmflow.tasks import artifacts, events, session
-from tvmflow.tasks.bundles import benchmark, compile_bundle, publish, verify
+from tvmflow.tasks import artifacts, session
+from tvmflow.tasks.bundles import benchmark, challenge, compile_bundle, publish, verify
 from tvmflow.tasks.models import check_untuned, extract, import_model
 from tvmflow.tasks.policy import whole
 from tvmflow.tasks.search import pick_best, tune
@@ -32,12 +35,12 @@ class Prepared(NamedTuple):
 
 
 @job_flow("optimize")
-def optimize(job: Job) -> list[Summary]:
+def optimize(job: JobForm) -> list[Summary]:
     """Tune, compile, verify and benchmark a model, and promote the build if it beats the champion."""
     with running() as stack:
         summaries = improve(job, prepare(job, stack), stack)
         for summary in summaries:
-            pass  #SHOW
+            artifacts.show_summary(summary)
         return summaries
 
 
@@ -45,7 +48,7 @@ def prepare(job: Job, stack: ExitStack) -> Prepared:
     current = session.current()
     with current.display.waiting("checking"):
         store, tracker = open_store(), Tracker()
-        #RECOVER
+        tracking.recover(tracker)
         hardware, rows = preflight.check(job, current)
         stack.enter_context(lease(store))
     current.display.settings(f"tvmflow {flow_run.flow_name} {job.label}", rows)
@@ -58,7 +61,8 @@ def prepare(job: Job, stack: ExitStack) -> Prepared:
 
 def improve(job: Job, work: Prepared, stack: ExitStack) -> list[Summary]:
     current = session.current()
-    workers = stack.enter_context(cluster.workers(work.hardware, work.store))
+    on_dask = preflight.uses_dask(job, work.hardware, current)
+    workers = stack.enter_context(cluster.workers(work.hardware, work.store)) if on_dask else cluster.Workers()
     runs = [stack.enter_context(_tracked(job, model, work)) for model in work.models]
     search = Scheduler(
         work.workloads,
@@ -68,21 +72,24 @@ def improve(job: Job, work: Prepared, stack: ExitStack) -> list[Summary]:
         given=records.read(job.records),
         objective=current.objective,
         rtol=steps.shared_rtol(job.specs),
+        where=job.where,
+        workers=workers.count,
     )
-    if job.searches and not current.interrupted:
+    if job.searches and search.has_work() and not current.interrupted:
         for model in work.models:
-            check_untuned(model, work.hardware, job.controls)
+            check_untuned(model, work.hardware, job.controls, job.where)
     _search_in_rounds(search, workers)
     artifacts.show_tasks(job.label, search)
     best = pick_best(job, search)
 
     summaries = []
     for model, run in zip(work.models, runs, strict=True):
-        bundle = compile_bundle(model, job.controls, search, whole(best))
-        verification = verify(model.spec, bundle.uri)
-        benchmarks = benchmark(model.spec, bundle.uri)
-        summaries.append(publish(model.spec, whole(bundle), verification, benchmarks, search, run))
-        #events.decided(summaries[-1])
+        spec = model.spec
+        bundle = compile_bundle(model, job, search, whole(best))
+        verification = verify(spec, bundle.uri, job.where)
+        benchmarks = _benchmark(spec, bundle.uri, job, workers) if verification else []
+        duel = partial(workers.call, challenge, spec, bundle.uri, job.promotion_margin, job.where)
+        summaries.append(publish(spec, job, whole(bundle), verification, benchmarks, search, run, duel))
     return summaries
 
 
@@ -94,6 +101,13 @@ def _search_in_rounds(search: Scheduler, workers: cluster.Workers) -> None:
         search.update(workers.map(tune, search.final_round()))
         failed = f" and {search.failed} failed" if search.failed else ""
         step.outcome = f"{words.count(search.measured, 'trial')}{failed}; {search.stop_reason}"
+
+
+def _benchmark(spec: ModelSpec, bundle_uri: str, job: Job, workers: cluster.Workers) -> list[Benchmark]:
+    with session.current().display.step("benchmark") as step:
+        benchmarks = workers.call(benchmark, spec, bundle_uri, job.where)
+        step.outcome = "alone" if "onnxruntime" in benchmarks[0].skipped else "interleaved with ONNX Runtime"
+    return benchmarks
 
 
 def _tracked(job: Job, model: steps.StoredModel, work: Prepared) -> AbstractContextManager[Run]:

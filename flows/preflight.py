@@ -1,8 +1,8 @@
 """What can be checked before any server starts, and the settings as they then stand resolved."""
 
-from tvmflow import credentials, records, steps, targets, tuning
+from tvmflow import credentials, isolation, records, steps, targets, tuning
 from tvmflow.flows import cluster
-from tvmflow.hardware import Hardware, host
+from tvmflow.hardware import Hardware
 from tvmflow.job import Job
 from tvmflow.report import words
 from tvmflow.settings import Settings
@@ -17,28 +17,37 @@ def check(job: Job, session: Session) -> tuple[Hardware, dict[str, str]]:
     return session.checked[key]
 
 
+def uses_dask(job: Job, hardware: Hardware, session: Session) -> bool:
+    """Not for an RPC device, which threads reach as well, nor for a target that is only compiled."""
+    if not Settings().dask_address or job.where.is_remote:
+        return False
+    return not session.call_once(targets.obstacle, hardware, job.where)[0]
+
+
 def _check(job: Job, session: Session) -> tuple[Hardware, dict[str, str]]:
     job.check_files()
     store = open_store()
     store.check()
     for _ in records.read(job.records):
         pass
-    hardware, _seconds = session.call_once(host, job.threads)
-    targets.check_linker(hardware.architecture, job.cc)
-    workers = cluster.check(hardware)
+    hardware, _seconds = session.call_once(steps.hardware_for, job.where, job.records, store.uri)
+    isolation.call(steps.check_target, hardware, job.where, job.searches or job.on_missing == "sample")
+    workers = cluster.check(hardware) if uses_dask(job, hardware, session) else ""
     models = [session.call_once(steps.import_model, spec, job.seed, store.uri)[0] for spec in job.specs]
     extracted = [session.call_once(steps.extract_tasks, model, hardware, job.controls)[0] for model in models]
     tuning.select_tasks(list(dict.fromkeys(task for tasks in extracted for task in tasks)), job.options)
     return hardware, _rows(job, models, hardware, store.uri, workers)
 
 
-def _rows(job: Job, models: list[steps.StoredModel], hardware: Hardware, store_uri: str, workers: str) -> dict[str, str]:
+def _rows(
+    job: Job, models: list[steps.StoredModel], hardware: Hardware, store_uri: str, workers: str
+) -> dict[str, str]:
     settings, several = Settings(), len(models) > 1
     rows = {
         "model": "\n".join(m.spec.model + (f" (weight {m.spec.weight:g})" if several else "") for m in models),
         "inputs": "\n".join(words.shapes(bucket) for model in models for bucket in model.buckets),
         "outputs": ", ".join(name for spec in job.specs for name in spec.output_name),
-        "target": f"{hardware.name} ({hardware.cpu}), {words.count(hardware.threads, 'thread')}",
+        "target": hardware.label,
         "workers": workers,
         "search": _search(job),
         "records": "\n".join(job.records),

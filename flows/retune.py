@@ -7,6 +7,7 @@ from functools import partial
 from prefect.runtime import flow_run
 
 from tvmflow import records, steps
+from tvmflow.flows.form import JobForm
 from tvmflow.flows.optimize import Prepared, improve, prepare
 from tvmflow.flows.running import job_flow, running
 from tvmflow.job import Job, ModelSpec
@@ -16,11 +17,11 @@ from tvmflow.retuning.history import History, Retuned
 from tvmflow.store import MANIFEST, open_store
 from tvmflow.store.leases import lock
 from tvmflow.tasks import artifacts, session
-from tvmflow.tracking import TrackingError  #REG
+from tvmflow.tracking import Registry, TrackingError
 
 
 @job_flow("retune")
-def retune(job: Job) -> list[Retuned]:
+def retune(job: JobForm) -> list[Retuned]:
     """Search on from the stored records, and promote the build if it beats the champion.
 
     A retune rests while the model, the hardware, TVM and the job stay the same and searches have stopped gaining.
@@ -54,7 +55,9 @@ def _wait_for_other_retunes(job: Job, stack: ExitStack) -> None:
 
 def _stored_records(job: Job, work: Prepared) -> Lookup:
     tasks = dict.fromkeys(task for workload in work.workloads for task in workload.tasks)
-    return records.lookup(list(tasks), work.hardware, work.store, records.read(job.records), steps.shared_rtol(job.specs))
+    return records.lookup(
+        list(tasks), work.hardware, work.store, records.read(job.records), steps.shared_rtol(job.specs)
+    )
 
 
 def _champions(job: Job, work: Prepared) -> list[Summary]:

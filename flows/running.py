@@ -22,7 +22,8 @@ def job_flow(name: str) -> Callable[[Callable[P, T]], Flow[P, T]]:
     return flow(
         name=name,
         flow_run_name="{job.label}",
-        task_runner=ThreadPoolTaskRunner(PARALLEL_BUILDS + 2),
+        # Several RPC devices need more threads than a small machine's builds do.
+        task_runner=ThreadPoolTaskRunner(max(PARALLEL_BUILDS + 2, 8)),
         persist_result=False,
         on_failure=[events.report_failure],
         on_crashed=[events.report_failure],

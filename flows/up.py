@@ -40,7 +40,7 @@ def up(
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         addresses = stack.enter_context(_claimed(settings.home / ADDRESSES_FILE))
         prefect = None if settings.prefect_api_url else stack.enter_context(PrefectServer(prefect_port))
-        mlflow = None if settings.mlflow_ui_url else stack.enter_context(MlflowServer(mlflow_port))
+        mlflow = None if settings.has_mlflow_server else stack.enter_context(MlflowServer(mlflow_port))
         servers = [server for server in (prefect, mlflow) if server]
         for server in servers:
             server.start()

@@ -74,5 +74,7 @@ def _create(kind: str, name: str, description: str, markdown: str) -> None:
     assert context and context.flow_run
     key = f"{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-')[:100] or 'model'}-{kind}"
     context.client.create_artifact(
-        ArtifactCreate(type="markdown", key=key, description=description, data=markdown, flow_run_id=context.flow_run.id)
+        ArtifactCreate(
+            type="markdown", key=key, description=description, data=markdown, flow_run_id=context.flow_run.id
+        )
     )

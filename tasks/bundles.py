@@ -4,53 +4,65 @@ import time
 
 from prefect.runtime import flow_run
 
-from tvmflow import isolation, steps
-from tvmflow.controls import Controls
+from tvmflow import isolation, steps, tracking
 from tvmflow.evaluation import Benchmark, Verification
-from tvmflow.job import ModelSpec
+from tvmflow.job import Job, ModelSpec
+from tvmflow.promotion import duel
+from tvmflow.promotion.rule import Duel
 from tvmflow.records import Lookup
-from tvmflow.report import experiment, words
+from tvmflow.report import words
+from tvmflow.report.search_log import SearchLog
 from tvmflow.report.summary import Summary
 from tvmflow.steps import StoredBundle, StoredModel
-from tvmflow.tasks import session
+from tvmflow.targets import TargetOptions
+from tvmflow.tasks import events, session
 from tvmflow.tasks.policy import flow_step
-from tvmflow.tracking import Run
+from tvmflow.tracking.publishing import DuelWith
 from tvmflow.tuning import Scheduler
 
 
 @flow_step("compile", "compile-{model.spec.label}")
-def compile_bundle(model: StoredModel, controls: Controls, search: Scheduler, records: Lookup) -> StoredBundle:
+def compile_bundle(model: StoredModel, job: Job, search: Scheduler, records: Lookup) -> StoredBundle:
     with session.current().display.step("compile") as step:
         bundle = isolation.call(
-            steps.compile_bundle, model, search.hardware, controls, records, search.search_id, search.store.uri
+            steps.compile_bundle,
+            *(model, search.hardware, job.controls, records, search.search_id, search.store.uri, job.where),
         )
         step.outcome = f"{model.spec.label}, {words.task_counts(bundle.manifest.task_counts)}"
     return bundle
 
 
 @flow_step("verify", "verify-{spec.label}")
-def verify(spec: ModelSpec, bundle_uri: str) -> Verification:
+def verify(spec: ModelSpec, bundle_uri: str, where: TargetOptions) -> Verification | None:
     with session.current().display.step("verify") as step:
-        verification = isolation.call(steps.verify_bundle, bundle_uri, spec)
-        step.outcome = f"{words.count(verification.samples, 'sample')}, {words.error(verification.relative_error)}"
+        if verification := isolation.call(steps.verify_bundle, bundle_uri, spec, where):
+            step.outcome = f"{words.count(verification.samples, 'sample')}, {words.error(verification.relative_error)}"
+        else:
+            step.outcome = "not verified: nothing here can run this target's code"
     return verification
 
 
+# These two may run on a Dask worker, which has no display.
 @flow_step("benchmark", "benchmark-{spec.label}")
-def benchmark(spec: ModelSpec, bundle_uri: str) -> list[Benchmark]:
-    with session.current().display.step("benchmark") as step:
-        step.outcome = "interleaved with ONNX Runtime"
-        return isolation.call(steps.benchmark_bundle, bundle_uri)
+def benchmark(spec: ModelSpec, bundle_uri: str, where: TargetOptions) -> list[Benchmark]:
+    return isolation.call(steps.benchmark_bundle, bundle_uri, where)
+
+
+@flow_step("challenge", "challenge-{spec.label}")
+def challenge(spec: ModelSpec, bundle_uri: str, margin: float, where: TargetOptions, champion_uri: str) -> Duel:
+    return duel.duel(bundle_uri, champion_uri, margin, where)
 
 
 @flow_step("publish", "publish-{spec.label}")
 def publish(
     spec: ModelSpec,
+    job: Job,
     bundle: StoredBundle,
-    verification: Verification,
+    verification: Verification | None,
     benchmarks: list[Benchmark],
     search: Scheduler,
-    run: Run,
+    run: tracking.Run,
+    duel_with: DuelWith,
 ) -> Summary:
     with session.current().display.step("publish") as step:
         summary = Summary(
@@ -59,20 +71,15 @@ def publish(
             store_uri=bundle.uri,
             mlflow_run_id=run.id,
             flow_run_id=str(flow_run.id),
-            verified=verification.passed,
-            relative_error=verification.relative_error,
+            verified=bool(verification and verification.passed),
+            relative_error=verification.relative_error if verification else None,
             tasks=bundle.manifest.task_counts,
             trials={"measured": search.measured, "failed": search.failed},
             seconds={"total": time.monotonic() - session.current().started, "tuning": search.seconds},
             stop_reason=search.stop_reason or "",
             benchmarks=tuple(benchmarks),
         )
-        documents = {"summary.json": summary, "manifest.json": bundle.manifest}
-        run.finish(
-            experiment.metrics(summary),
-            experiment.curves(search.curve),
-            {"store_uri": bundle.uri, "stop_reason": summary.stop_reason},
-            {file: document.model_dump(mode="json") for file, document in documents.items()},
-        )
+        summary = tracking.publish(run, summary, bundle.manifest, SearchLog.of(search, spec.label), job, duel_with)
+        events.decided(summary)
         step.outcome = f"MLflow experiment {spec.label}"
     return summary

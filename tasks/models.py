@@ -9,6 +9,7 @@ from tvmflow.job import ModelSpec
 from tvmflow.kernels import Task
 from tvmflow.report import words
 from tvmflow.steps import StoredModel
+from tvmflow.targets import TargetOptions
 from tvmflow.tasks import session
 from tvmflow.tasks.policy import flow_step
 
@@ -31,7 +32,7 @@ def extract(model: StoredModel, hardware: Hardware, controls: Controls) -> Count
 
 
 @flow_step("check", "check-{model.spec.label}")
-def check_untuned(model: StoredModel, hardware: Hardware, controls: Controls) -> None:
+def check_untuned(model: StoredModel, hardware: Hardware, controls: Controls, where: TargetOptions) -> None:
     with session.current().display.step("check") as step:
-        verification = isolation.call(steps.check_untuned, model, hardware, controls)
+        verification = isolation.call(steps.check_untuned, model, hardware, controls, where)
         step.outcome = f"untuned build, {words.error(verification.relative_error)}"

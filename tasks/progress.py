@@ -98,7 +98,9 @@ class PrefectDisplay(Display):
         percent, doing = self._percent, self._doing
         if search := self._scheduler:
             trials, budget = search.options.trials, search.options.budget_seconds
-            spent = max((search.measured + search.failed) / trials if trials else 0, search.seconds / budget if budget else 0)
+            spent = max(
+                (search.measured + search.failed) / trials if trials else 0, search.seconds / budget if budget else 0
+            )
             self._percent = percent = _STARTS["tune"] + (_STARTS["pick_best"] - _STARTS["tune"]) * min(spent, 1)
             doing = f"tune: {search_status(search)}"
         # A progress bar is no reason to fail a run.

@@ -24,7 +24,7 @@ def pick_best(job: Job, search: Scheduler) -> Lookup:
         tasks = sum((Counter(workload.tasks) for workload in search.workloads), Counter())
         on_missing = "default" if session.current().interrupted and job.on_missing == "sample" else job.on_missing
         found = tuning.records_for_compile(
-            tasks, search.hardware, search.store, given, on_missing, job.options, rtol=search.rtol
+            tasks, search.hardware, search.store, given, on_missing, job.options, rtol=search.rtol, search=search
         )
         step.outcome = f"{words.count(len(found.winners), 'winner')} of {words.count(len(found.all), 'record')}"
     return found

@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: user_data_path("tvmflow"))
     store: str | None = None
     dask_address: str | None = None
+    mlflow_public_url: str | None = Field(default=None, validation_alias="TVMFLOW_MLFLOW_UI_URL")
     webhook_url: SecretStr | None = None
     mlflow_tracking_uri: str | None = Field(default=None, validation_alias="MLFLOW_TRACKING_URI")
     prefect_api_url: str | None = Field(default=None, validation_alias="PREFECT_API_URL")
@@ -52,7 +53,12 @@ class Settings(BaseSettings):
 
     @property
     def mlflow_ui_url(self) -> str | None:
-        return self.tracking_uri if self.tracking_uri.startswith(("http://", "https://")) else self.running.mlflow_url
+        """Where a browser finds MLflow."""
+        return self.mlflow_public_url or (self.tracking_uri if self.has_mlflow_server else self.running.mlflow_url)
+
+    @property
+    def has_mlflow_server(self) -> bool:
+        return self.tracking_uri.startswith(("http://", "https://"))
 
     @property
     def running(self) -> Addresses:

@@ -1,10 +1,14 @@
 import logging
+import os
+import shutil
+import signal
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import pytest
 
-from tests.spine import models
+from tests.spine import forks, models
 from tvmflow.cli import app
 from tvmflow.flows.server import TemporaryServer
 
@@ -31,8 +35,30 @@ def cli(capsys, monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def start(tmp_path):
+    """Starts a command as a process of its own."""
+    started = []
+
+    def start(*arguments, **options) -> forks.Command:
+        started.append(forks.Command(tmp_path, *arguments, **options))
+        return started[-1]
+
+    yield start
+    for command in started:
+        command.kill()
+        for process in command.family():
+            with suppress(ProcessLookupError):
+                os.kill(process.pid, signal.SIGKILL)
+
+
+@pytest.fixture
 def model(tmp_path):
     return models.vocoder(tmp_path / "small.onnx")
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    return models.dense(tmp_path / "tiny.onnx")
 
 
 @pytest.fixture(scope="session")
@@ -43,12 +69,24 @@ def prefect_url() -> Iterator[str]:
 
 
 @pytest.fixture(scope="session")
-def tracking_uri(tmp_path_factory) -> str:
-    return f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"
+def empty_tracking_database(tmp_path_factory):
+    from tvmflow.tracking import Tracker
+
+    path = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{path}")
+        Tracker()
+    return path
+
+
+@pytest.fixture
+def tracking_uri(empty_tracking_database, tmp_path_factory) -> str:
+    """A database with no champions of other tests. Copying one is quicker than making its tables."""
+    return f"sqlite:///{shutil.copy(empty_tracking_database, tmp_path_factory.mktemp('mlflow'))}"
 
 
 @pytest.fixture
 def servers(prefect_url, tracking_uri, monkeypatch):
-    """One Prefect server and one MLflow database for all the tests that do not need their own."""
+    """One Prefect server for all the tests that do not need their own, and an MLflow database."""
     monkeypatch.setenv("PREFECT_API_URL", prefect_url)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri)

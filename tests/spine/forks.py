@@ -15,7 +15,7 @@ import psutil
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["tests.spine.preloaded"])
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 240
 
 
 class Command:
@@ -112,6 +112,7 @@ class _ForkedWorker:
         self.returncode, self.pid = None, os.fork()
         if self.pid == 0:
             os.setpgid(0, 0)
+            sys.modules["tvmflow.isolation.client"]._starting.release()  # this fork was made under it
             (kept,) = pass_fds
             os.closerange(3, kept)
             os.closerange(kept + 1, 1024)

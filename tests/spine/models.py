@@ -29,5 +29,17 @@ def vocoder(path: Path, channels: int = 16, length: int | str = 64) -> Path:
     return path
 
 
+def dense(path: Path, seed: int = 0) -> Path:
+    """One kernel, for tests that build many times."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 20]>
+        dense (float[24, 64] x) => (float[24, 48] y) { y = MatMul(x, w) }
+    """)
+    weights = np.random.default_rng(seed).standard_normal((64, 48), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, path)
+    return path
+
+
 if __name__ == "__main__":
     vocoder(Path(sys.argv[1]))

@@ -22,7 +22,6 @@ for module in (
     "mlflow.store.tracking.sqlalchemy_store",
     "mlflow.store.model_registry.sqlalchemy_store",
     "mlflow.pyfunc",
-    "onnxruntime",
 ):
     importlib.import_module(module)
 tempfile.tempdir = None

@@ -13,7 +13,7 @@ import pytest
 import typer
 
 from tests.spine import models
-from tvmflow import records
+from tvmflow import credentials, records
 from tvmflow.cli.app import app
 from tvmflow.job import Job, flag
 from tvmflow.report import words
@@ -30,9 +30,10 @@ def test_help_and_refusals_load_nothing_heavy():
 
 
 def test_every_job_key_is_a_flag_and_is_documented():
-    command = typer.main.get_command(app).commands["optimize"]
-    keys = [name for name in Job.model_fields if name not in ("model", "models")]
-    assert {flag(key) for key in keys} <= {name for parameter in command.params for name in parameter.opts}
+    commands = typer.main.get_command(app).commands
+    optimize, retune = ({name for option in commands[c].params for name in option.opts} for c in ("optimize", "retune"))
+    keys = [name for name in Job.model_fields if name not in ("model", "models", "schedule")]
+    assert {flag(key) for key in keys} <= retune and retune - optimize == {"--patience"}
     docs = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
     assert [flag(key) for key in keys if not re.search(f"`--(no-)?{flag(key)[2:]}[ `]", docs)] == []
 
@@ -48,7 +49,10 @@ def test_every_job_key_is_a_flag_and_is_documented():
         ("optimize small.onnx --budget soon", "--budget: 'soon' is not a duration"),
         ("optimize small.onnx --strategy magic", "xgb, ga, random, grid"),
         ("optimize small.onnx --threads 0", "--threads: should be greater than or equal to 1"),
-        ("optimize small.onnx --target 'llvm -mcpu=core-avx2'", "--target: only 'host'"),
+        ("retune", "give a MODEL or --job FILE"),
+        ("retune small.onnx --patience 0", "--patience"),
+        ("up --job absent.yaml", "cannot read the job file"),
+        ("up --prefect-port 70000", "--prefect-port"),
         ("optimize small.onnx --shape 1,16,64", "--shape: '1,16,64' has no name"),
         ("optimize small.onnx --records absent.jsonl", "no such log"),
         ("optimize small.onnx --out small.onnx/bundle", "is not a writable folder"),
@@ -141,5 +145,16 @@ def test_the_verdict_is_plain(speedup, verdict):
     assert words.comparison(speedup, "X") == verdict
 
 
-def test_credentials_are_not_shown():
-    assert words.without_credentials("postgresql://me:p@ss@db:5432/x?password=y") == "postgresql://db:5432/x"
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("postgresql://me:p@ss@db:5432/x?password=y", "postgresql://db:5432/x"),
+        ("at 'https://a:b@host/x' and s3://bucket/me@home", "at 'https://host/x' and s3://bucket/me@home"),
+        ("models:/net@champion", "models:/net@champion"),
+        ("wrong key test-secret for test", "wrong key *** for test"),
+        ("password open sesame! is refused", "password *** is refused"),
+    ],
+)
+def test_credentials_are_not_shown(text, shown, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "postgresql://me:open%20sesame!@db/x")
+    assert credentials.scrub(text) == shown

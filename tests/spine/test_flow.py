@@ -1,36 +1,22 @@
 """The flow, in this process, on a real Prefect server and MLflow database."""
 
 import json
-import time
+import logging
+import traceback
 from pathlib import Path
 
-import httpx
 import pytest
 
 import tvmflow
+import tvmflow.tuning
 from tests.servers import free_ports
 from tests.spine import models
+from tests.spine.api import Prefect, mlflow, mlflow_runs
+from tests.spine.forks import wait_for
 from tvmflow import records
 from tvmflow.store import open_store
 
 pytestmark = pytest.mark.usefixtures("servers")
-
-
-def mlflow():
-    from tvmflow.tracking import Tracker
-
-    return Tracker().client
-
-
-def task_runs(prefect_url, flow_run_id, last):
-    """The flow run's task runs in order, once the server has recorded the end of the one named `last`."""
-    query = {"flow_runs": {"id": {"any_": [flow_run_id]}}, "sort": "EXPECTED_START_TIME_ASC"}
-    for _ in range(300):
-        runs = httpx.post(f"{prefect_url}/task_runs/filter", json=query, timeout=60).json()
-        if runs and runs[-1]["name"] == last and all(run["state_type"] == "COMPLETED" for run in runs):
-            return [run["name"] for run in runs]
-        time.sleep(0.2)
-    raise AssertionError(runs)
 
 
 def test_optimize_on_s3(cli, model, s3_uri, prefect_url, monkeypatch):
@@ -40,7 +26,7 @@ def test_optimize_on_s3(cli, model, s3_uri, prefect_url, monkeypatch):
     status, out, err = cli("optimize", f"{s3_uri}/given/net.onnx", *options, "--json", "--out", "built")
     assert status == 0, err
     summary = json.loads(out)
-    assert summary["verified"] and summary["promoted"] is False and summary["trials"] == {"measured": 10, "failed": 0}
+    assert summary["verified"] and summary["promoted"] and summary["trials"] == {"measured": 10, "failed": 0}
     assert summary["tasks"]["tuned"] == summary["tasks"]["total"] and summary["tasks"]["default"] == 0
     assert summary["speedup_vs_onnxruntime"] == summary["latency_ms"]["onnxruntime"] / summary["latency_ms"]["tvmflow"]
     assert 0 < summary["seconds"]["tuning"] < summary["seconds"]["total"]
@@ -53,11 +39,16 @@ def test_optimize_on_s3(cli, model, s3_uri, prefect_url, monkeypatch):
     assert manifest == tvmflow.load("built").manifest
     assert sum(not record.confirmed and not record.failure for record in records.from_store(open_store())) == 10
 
-    names = task_runs(prefect_url, summary["flow_run_id"], "publish-net")
+    prefect = Prefect(prefect_url)
+    names = prefect.finished_tasks(summary["flow_run_id"], "publish-net")
     steps = ["import-net", "extract-net", "check-net", "pick_best", "compile-net", "verify-net", "benchmark-net"]
     assert [name for name in names[:-1] if not name.startswith("task-")] == steps
     assert sum(name.endswith("-round-1") for name in names) == summary["tasks"]["total"]
     assert any(name.endswith("-conv1d-round-2") for name in names)
+    shown = prefect.artifacts(summary["flow_run_id"])
+    assert shown["progress"]["data"] == 100 and shown["net-tasks"]["data"].count("conv1d") == 2
+    assert summary["mlflow_run_id"] in shown["net-summary"]["data"] and "ONNX Runtime" in shown["net-summary"]["data"]
+    assert "tune: 10 trials" in prefect.log(summary["flow_run_id"])
 
     run = mlflow().get_run(summary["mlflow_run_id"])
     params, metrics, tags = run.data.params, run.data.metrics, run.data.tags
@@ -92,22 +83,63 @@ def test_models_share_their_tasks_under_a_custom_objective(model, tmp_path):
     assert len(list(records.from_store(open_store(), other_keys - small_keys))) == 1
 
 
-def test_a_failed_job_does_not_stop_the_others(cli, model):
+def test_a_failed_job_does_not_stop_the_others(cli, model, tiny, prefect_url):
     Path("jobs.yaml").write_text(
         "threads: 1\n"
         "jobs:\n"
         "- {model: small.onnx, name: too-strict, rtol: 0, atol: 0, trials: 4}\n"
         "- {model: small.onnx, name: unrecorded, trials: 0, on_missing: error}\n"
-        "- {model: small.onnx, name: fine, trials: 0}\n"
+        "- {model: tiny.onnx, name: '[<b>fine](x)', trials: 0}\n"
     )
     status, out, err = cli("optimize", "--job", "jobs.yaml", "--json")
     assert status == 3 and "too-strict failed verification" in err and "no record for" in err
     (summary,) = json.loads(out)
-    assert summary["name"] == "fine" and summary["tasks"]["default"] == summary["tasks"]["total"]
+    assert summary["name"] == "[<b>fine](x)" and summary["tasks"]["default"] == summary["tasks"]["total"]
     # The untuned build was checked first, so nothing was searched.
     assert not list(records.from_store(open_store()))
-    (failed,) = mlflow().search_runs([mlflow().get_experiment_by_name("too-strict").experiment_id])
+    (failed,) = mlflow_runs("too-strict")
     assert failed.info.status == "FAILED" and "failed verification" in failed.data.tags["error"]
+    prefect = Prefect(prefect_url)
+    (event,) = wait_for(lambda: prefect.events("tvmflow.", failed.data.tags["flow_run_id"]))
+    assert (event["event"], event["resource"]["prefect.resource.id"]) == ("tvmflow.failure", "tvmflow.model.too-strict")
+    assert "failed verification" in event["payload"]["text"]
+    shown = prefect.artifacts(summary["flow_run_id"])["b-fine-x-summary"]["data"]
+    assert "fine" in shown and "<b>" not in shown and "](x)" not in shown
+
+
+def test_a_slower_build_is_a_regression(cli, model, prefect_url):
+    """Stock lowering is several times slower than the families on this model."""
+    options = [model, "--name=slower", "--threads=1", "--trials=0", "--json"]
+    models.vocoder(model, length=4096)
+    assert json.loads(cli("optimize", *options).out)["promoted"]
+    summary = json.loads(cli("optimize", *options, "--kernels=stock").out)
+    prefect = Prefect(prefect_url)
+    assert "challenge-slower" in prefect.finished_tasks(summary["flow_run_id"], "publish-slower")
+    events = wait_for(lambda: prefect.events("tvmflow.", summary["flow_run_id"]))
+    assert [(event["event"], event["payload"]["reason"]) for event in events] == [
+        ("tvmflow.regression", summary["promotion"]["reason"])
+    ]
+
+
+def test_credentials_reach_neither_prefect_nor_mlflow_nor_the_caller(tiny, prefect_url, monkeypatch):
+    secret = "hunter2-hunter2"
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", secret)
+
+    def careless_library(*arguments, **options):
+        logging.getLogger("tvmflow").warning("trying https://me:other-password@files.invalid/?key=signature")
+        raise RuntimeError(f"the key {secret} is refused") from ConnectionError("s3://me:other-password@bucket")
+
+    monkeypatch.setattr(tvmflow.tuning, "records_for_compile", careless_library)
+    with pytest.raises(RuntimeError, match=r"the key \*\*\* is refused") as raised:
+        tvmflow.optimize(tvmflow.Job(model=tiny, name="secretive", trials=0, out=tiny.parent / secret))
+    prefect = Prefect(prefect_url)
+    (run,) = prefect.runs("secretive")
+    events = wait_for(lambda: prefect.events("tvmflow.failure", run["id"]))
+    tasks = wait_for(lambda: [task for task in prefect.tasks(run["id"]) if task["state_type"] == "FAILED"])
+    log = prefect.log(run["id"])
+    assert "trying https://files.invalid/" in log and "careless_library" in log
+    seen = str([run, events, tasks, log, mlflow_runs("secretive"), traceback.format_exception(raised.value, limit=0)])
+    assert not any(word in seen for word in (secret, "other-password", "signature"))
 
 
 def test_stock_records_go_to_metaschedule_and_back(cli, model, monkeypatch, tmp_path):

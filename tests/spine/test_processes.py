@@ -1,66 +1,22 @@
-"""The command as its own process, with its own temporary server, under real signals."""
+"""The command as its own process, with its own temporary server or none, under signals and on a bad machine."""
 
+import ctypes
 import json
 import os
 import signal
 import sqlite3
 import subprocess
 import sys
-import time
-from contextlib import closing, suppress
+from contextlib import closing
+from functools import partial
 
-import psutil
 import pytest
 
-from tvmflow import records
-from tvmflow.store import open_store
+from tests.spine.api import trials
+from tests.spine.forks import wait_for
 
 LONG_SEARCH = ("--threads=1", "--budget=1h", "--strategy=random", "--json")
-
-
-@pytest.fixture
-def start(tmp_path):
-    started = []
-
-    def start(*arguments):
-        command = [sys.executable, "-m", "tvmflow", "optimize", *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        started.append(subprocess.Popen(command, cwd=tmp_path, text=True, start_new_session=True, **pipes))
-        return started[-1]
-
-    yield start
-    for process in started:
-        process.kill()
-        process.communicate()
-
-
-def wait_for(condition, process=None):
-    deadline = time.monotonic() + 240
-    while not condition():
-        assert process is None or process.poll() is None, process.communicate()
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
-def trials():
-    return [record for record in records.from_store(open_store()) if not record.confirmed]
-
-
-def descendants(process):
-    return psutil.Process(process.pid).children(recursive=True)
-
-
-def alive(processes):
-    found = []
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                found.append(process)
-    return found
-
-
-def press_ctrl_c(process):
-    os.killpg(process.pid, signal.SIGINT)
+_CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
 
 
 def column(database, query):
@@ -68,63 +24,104 @@ def column(database, query):
         return [value for (value,) in connection.execute(query)]
 
 
-def test_a_killed_run_resumes_and_ctrl_c_builds_the_best_so_far(start, model, home):
-    killed = start(model, *LONG_SEARCH)
-    wait_for(lambda: len(trials()) >= 6, killed)
-    children = descendants(killed)
-    assert len(children) >= 2  # the server and the worker
-    killed.kill()
-    wait_for(lambda: not alive(children))
-    kept = trials()
+def test_first_runs_share_a_fresh_home_and_end_by_ctrl_c(start, model, home):
+    """Two start at once. One gets one Ctrl-C and builds the best so far; the other gets two, and stops."""
+    once, twice = (start("optimize", model, "--name", name, *LONG_SEARCH) for name in ("once", "twice"))
+    once.wait_for(lambda: len({record.search_id for record in trials()}) == 2 or "error" in twice.err)
+    assert len(twice.family()) >= 3  # with its server and its worker
+    twice.press_ctrl_c()
+    twice.wait_for(lambda: "Press Ctrl-C again" in twice.err)
+    twice.press_ctrl_c()
+    once.press_ctrl_c()
 
-    resumed = start(model, *LONG_SEARCH)
-    wait_for(lambda: len(trials()) > len(kept), resumed)
-    children = descendants(resumed)
-    press_ctrl_c(resumed)
-    out, err = resumed.communicate(timeout=240)
-    assert resumed.returncode == 0 and not alive(children), err
-    summary = json.loads(out)
-    assert summary["verified"] and summary["stop_reason"] == "interrupted" and summary["tasks"]["reused"] > 0
-    assert all(record in trials() for record in kept)
-    assert len({(record.task_key, record.candidate) for record in trials()}) == len(trials())
-    assert err.startswith("tvmflow optimize small\n") and not any(noise in err for noise in ("INFO", "Warning", " | "))
-
-    # The temporary server recorded every task's end before it stopped.
-    flow_run = f"flow_run_id = '{summary['flow_run_id']}'"
-    assert set(column(home / "prefect/prefect.db", f"select state_type from task_run where {flow_run}")) == {
-        "COMPLETED"
-    }
-    assert "publish-small" in column(home / "prefect/prefect.db", f"select name from task_run where {flow_run}")
-
-
-def test_ctrl_c_twice_stops_and_leaves_no_process(start, model, home):
-    process = start(model, *LONG_SEARCH)
-    wait_for(trials, process)
-    children = descendants(process)
-    press_ctrl_c(process)
-    assert any("Press Ctrl-C again" in line for line in process.stderr)
-    children += descendants(process)
-    press_ctrl_c(process)
-    out, err = process.communicate(timeout=240)
-    assert (process.returncode, out) == (1, "") and err.endswith("error: interrupted\n") and "Traceback" not in err
-    assert not alive(children)
+    assert (twice.wait(), twice.out) == (1, "") and twice.err.endswith("error: interrupted\n")
+    assert once.wait() == 0, once.err
+    assert not once.family() and not twice.family()
+    summary = json.loads(once.out)
+    assert summary["verified"] and summary["stop_reason"] == "interrupted"
+    assert once.err.startswith("tvmflow optimize once\n")
+    assert not any(noise in once.err + twice.err for noise in ("INFO", "Warning", " | ", "Traceback"))
     assert not any(record.failure in ("build_error", "run_error") for record in trials())
-    assert column(home / "mlflow/mlflow.db", "select status from runs") == ["KILLED"]
-    assert column(home / "prefect/prefect.db", "select state_type from flow_run") == ["CRASHED"]
+    assert column(home / "mlflow/mlflow.db", "select status from runs order by name") == ["FINISHED", "KILLED"]
+
+    # Each temporary server recorded everything before it stopped.
+    prefect, run = partial(column, home / "prefect/prefect.db"), summary["flow_run_id"]
+    assert prefect("select state_type from flow_run order by name") == ["COMPLETED", "CRASHED"]
+    states = prefect(f"select state_type from task_run where flow_run_id = '{run}'")
+    assert set(states) == {"COMPLETED"} and "publish-once" in prefect("select name from task_run")
+    assert "RUNNING" not in prefect("select state_type from task_run")
+    events = prefect(f"select event from events where related like '%{run}%'")
+    assert events.count("prefect.task-run.Completed") == len(states) and events.count("tvmflow.promotion") == 1
+    assert not prefect("select id from events where event = 'tvmflow.failure'")
 
 
 def test_a_bad_model_is_refused_before_any_server_starts(start, model, home):
     model.write_bytes(model.read_bytes()[:1000])
-    process = start(model, "--json")
-    out, err = process.communicate(timeout=240)
-    assert (process.returncode, out, err.count("\n")) == (2, "", 1) and "truncated" in err
-    assert not list(home.rglob("*.db"))
+    command = start("optimize", model, "--json")
+    assert (command.wait(), command.out, command.err.count("\n")) == (2, "", 1) and "truncated" in command.err
+    assert not list(home.rglob("*.db")) and not command.family()
 
 
-def test_two_first_runs_share_a_fresh_home(start, model, home):
-    processes = [start(model, "--trials=0", "--threads=1") for _ in range(2)]
-    for process in processes:
-        out, err = process.communicate(timeout=240)
-        assert (process.returncode, err) == (0, "") and "ONNX Runtime" in out
-    assert column(home / "mlflow/mlflow.db", "select status from runs") == ["FINISHED"] * 2
-    assert column(home / "prefect/prefect.db", "select state_type from flow_run") == ["COMPLETED"] * 2
+def test_a_missing_linker_is_found_before_the_search(start, model, home, monkeypatch):
+    monkeypatch.setenv("PATH", str(home))
+    monkeypatch.delenv("CC", raising=False)
+    command = start("optimize", model, *LONG_SEARCH)
+    assert (command.wait(), command.err.count("\n")) == (1, 1) and "install gcc" in command.err
+    assert not trials() and not list(home.rglob("*.db"))
+
+
+def mount_disk(folder, options):
+    """A small file system over `folder`, which only this process and its children see."""
+    user, group = os.getuid(), os.getgid()
+    # The user namespace lets anyone mount.
+    if ctypes.CDLL(None).unshare(_CLONE_NEWNS | (_CLONE_NEWUSER if user else 0)):
+        sys.exit("cannot mount")
+    if user:
+        for name, text in {"setgroups": "deny", "uid_map": f"0 {user} 1", "gid_map": f"0 {group} 1"}.items():
+            with open(f"/proc/self/{name}", "w") as file:  # noqa: PTH123
+                file.write(text)
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", options, "disk", folder], check=True)
+
+
+def status_with_disk(command):
+    if command.wait() and "cannot mount" in command.err:
+        assert not os.environ.get("CI"), "CI must allow mount namespaces"
+        pytest.skip("this system allows no mount namespace")
+    return command.wait()
+
+
+@pytest.mark.parametrize("name", ["optimize", "retune", "up"])
+@pytest.mark.parametrize(("options", "message"), [("ro", "Read-only file system"), ("size=1m", "is full")])
+def test_a_home_that_cannot_take_a_run_is_refused(start, model, home, name, options, message):
+    command = start(name, *([] if name == "up" else [model]), prepare=partial(mount_disk, home, options))
+    assert (status_with_disk(command), command.err.count("\n")) == (1, 1)
+    assert message in command.err and "TVMFLOW_HOME" in command.err
+
+
+def test_a_disk_that_fills_up_in_the_search_loses_no_trial(start, tiny, tmp_path, servers, monkeypatch):
+    from tests.spine.api import mlflow_runs
+
+    (disk := tmp_path / "disk").mkdir()
+    monkeypatch.setenv("TVMFLOW_STORE", str(disk))
+    command = start("optimize", tiny, *LONG_SEARCH, prepare=partial(mount_disk, disk, "size=400m"))
+    wait_for(lambda: "extract" in command.err or not command.family())
+    if not command.family():
+        pytest.fail(f"status {status_with_disk(command)}: {command.err}")
+    # An open folder keeps the file system alive after the command has ended.
+    handle = os.open(f"/proc/{command.pid}/root{disk}", os.O_RDONLY)
+    try:
+        monkeypatch.setenv("TVMFLOW_STORE", seen := f"/proc/self/fd/{handle}")
+        command.wait_for(trials)
+        os.kill(command.pid, signal.SIGSTOP)
+        kept = trials()
+        with open(f"{seen}/filler", "wb") as filler:  # noqa: PTH123
+            room = os.statvfs(seen)
+            os.posix_fallocate(filler.fileno(), 0, room.f_bavail * room.f_frsize)
+        os.kill(command.pid, signal.SIGCONT)
+
+        assert command.wait() == 1 and "No space left on device" in command.err.splitlines()[-1], command.err
+        assert all(record in trials() for record in kept) and not os.path.exists(f"{seen}/bundles")  # noqa: PTH110
+        assert [run.info.status for run in mlflow_runs("tiny")] == ["FAILED"] and not command.family()
+    finally:
+        os.close(handle)

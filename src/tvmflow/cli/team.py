@@ -25,7 +25,9 @@ def up(
     job_files: Annotated[
         list[Path] | None,
         typer.Option(
-            "--job", metavar="PATH", help="A job file to deploy, or a folder of them, beside the home's jobs/. Repeatable."
+            "--job",
+            metavar="PATH",
+            help="A job file to deploy, or a folder of them, beside the home's jobs/. Repeatable.",
         ),
     ] = None,
     prefect_port: Annotated[int, _port("Prefect")] = 4200,

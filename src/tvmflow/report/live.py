@@ -67,7 +67,9 @@ class LiveDisplay(Display):
 
         def log_progress() -> None:
             while not over.wait(_SECONDS_BETWEEN_LOG_LINES):
-                self._console.print(f"  {'tune':<10}{scheduler.seconds:6.1f} s  {search_status(scheduler)}", soft_wrap=True)
+                self._console.print(
+                    f"  {'tune':<10}{scheduler.seconds:6.1f} s  {search_status(scheduler)}", soft_wrap=True
+                )
 
         if not self._console.is_interactive:
             threading.Thread(target=log_progress, daemon=True).start()

@@ -66,7 +66,9 @@ class History:
         self._folder = f"retunes/{slug(job.label)}-{_digest(job.label)[:12]}/"
         self._key = f"{self._folder}{hardware.fingerprint}.json"
         self._last = self._read()
-        options = [part.model_dump(mode="json", exclude=_INCIDENTAL, exclude_defaults=True) for part in (job, *job.specs)]
+        options = [
+            part.model_dump(mode="json", exclude=_INCIDENTAL, exclude_defaults=True) for part in (job, *job.specs)
+        ]
         self._basis: dict[Change, str] = {
             "model": _digest([(model.source_sha256, model.buckets) for model in models]),
             "tvm": metadata.version("apache-tvm"),
@@ -79,10 +81,10 @@ class History:
         if last:
             changes += [part for part, value in self._with(found).items() if last.basis.get(part) != value]
             changes += [] if has_champions else ["champion"]
-        elif any(self._store.list(self._folder)):
+        elif set(self._store.list(self._folder)) - {self._key}:
             changes.append("hardware")
         else:
-            return Plan(action="search", changes=(), reason="this is the job's first retune")
+            return Plan(action="search", changes=(), reason="no earlier retune is known")
         if "records" in changes and {"model", "tvm", "tvmflow", "job"} & set(changes):
             changes.remove("records")  # other tasks have other records
         reason = "; ".join(_WORDS[change] for change in changes)
@@ -123,11 +125,12 @@ class History:
         try:
             document = json.loads(self._store.get(self._key))
             if document["format"] > FORMAT:
-                raise UnsupportedError(f"{self._store.uri_of(self._key)} has format {document['format']}: upgrade tvmflow")
+                raise UnsupportedError(
+                    f"{self._store.uri_of(self._key)} has format {document['format']}: upgrade tvmflow"
+                )
             return _Entry.model_validate(document)
         except (ValueError, ValidationError, TypeError, KeyError):
             log.warning("%s is damaged, so this retune searches", self._store.uri_of(self._key))
-            self._store.delete(self._key)
             return None
 
 

@@ -1,0 +1,61 @@
+"""A job as Prefect's form shows it.
+
+From pydantic's own schema the model would come last, each optional key would hide behind a "None" tab, and a
+budget could not be typed as 10m.
+"""
+
+from typing import Annotated, Any
+
+from pydantic import WithJsonSchema
+
+from tvmflow.job import Job, is_duration
+
+_FIRST = ("model", "budget", "trials", "threads", "name", "shape", "dim", "input_name", "output_name", "strategy")
+# These concern the command, not a run.
+_HIDDEN = ("schedule", "print_json")
+_JSON_HELP = {
+    "shape": 'Each input\'s shape, such as {"x": [1, 3, 224, 224]}. A list of shapes gives a bucket for each.',
+    "dim": 'Values of symbolic dimensions, one bucket each, such as {"length": [64, 128]}.',
+}
+
+
+def values(job: Job) -> dict[str, Any]:
+    """The job as it is filled into the form."""
+    given = job.model_dump(mode="json", exclude_defaults=True, exclude=set(_HIDDEN))
+    return {name: _duration(value) if is_duration(name) else value for name, value in given.items()}
+
+
+def _form(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    names = [name for name in dict.fromkeys([*_FIRST, *schema["properties"]]) if name in schema["properties"]]
+    fields = {
+        name: _field(name, schema["properties"][name], definitions) | {"position": position}
+        for position, name in enumerate(names)
+        if name not in _HIDDEN
+    }
+    return {key: schema[key] for key in ("type", "title", "description", "required") if key in schema} | {
+        "properties": fields
+    }
+
+
+def _field(name: str, schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    field = {key: value for key, value in schema.items() if value is not None}
+    kinds = [kind for kind in field.get("anyOf", ()) if kind != {"type": "null"}]
+    if len(kinds) == 1:
+        del field["anyOf"]
+        field |= kinds[0]
+    if name in _JSON_HELP:
+        return {"type": "object", "title": field["title"], "description": _JSON_HELP[name]}
+    if name in Job.model_fields and is_duration(name):
+        default = {"default": _duration(field["default"])} if "default" in field else {}
+        return {"type": "string", "title": field["title"], "description": field["description"]} | default
+    if reference := field.get("items", {}).get("$ref"):
+        field["items"] = _form(definitions[reference.rpartition("/")[2]], definitions)
+    return field
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
+
+
+_schema = Job.model_json_schema()
+JobForm = Annotated[Job, WithJsonSchema(_form(_schema, _schema.get("$defs", {})))]
