@@ -36,3 +36,10 @@ def test_window_counts_that_agree_by_chance_are_guarded():
         fitter.count_windows(length, spare, 16, counts)
     ((left, right),) = fitter.guards
     assert [a for a in range(1, 40) if evaluate(left, {"a": a}) != evaluate(right, {"a": a})] == [15, 31]
+
+
+def test_a_division_that_is_exact_by_chance_is_guarded():
+    fitter = Fitter([{"a": a} for a in (90, 42, 30, 78)])
+    assert fitter.fit((45, 21, 15, 39))
+    ((left, right),) = fitter.guards
+    assert [evaluate(left, {"a": a}) == evaluate(right, {"a": a}) for a in (6, 7)] == [True, False]

@@ -76,14 +76,14 @@ class Fitter:
         for length in self._lengths.values() if factors else ():
             if all(n and value % n == 0 for value, n in zip(values, length.values, strict=True)):
                 rest = tuple(value // n for value, n in zip(values, length.values, strict=True))
-                if factor := self._product(rest, factors - 1) or _linear(rest, self._lengths.values()):
+                if factor := self._product(rest, factors - 1) or self._linear(rest, self._lengths.values()):
                     return length * factor
         return None
 
     def _new_length(self, values: Values) -> Size | None:
-        size = _linear(values, self._known.values())
+        size = self._linear(values, self._known.values())
         for length in () if size else self._lengths.values():
-            if rest := _linear(
+            if rest := self._linear(
                 tuple(a - b for a, b in zip(values, length.values, strict=True)), self._lengths.values()
             ):
                 size = rest + length
@@ -92,16 +92,17 @@ class Fitter:
             self._lengths[values] = size
         return size
 
-
-def _linear(values: Values, bases: Iterable[Size]) -> Size | None:
-    """(a * base + b) / c, for one of the bases, where the division is exact at every probe."""
-    for base in bases:
-        # Any two points lie on a line.
-        if len(set(base.values)) < 3:
-            continue
-        low, high = (base.values.index(end(base.values)) for end in (min, max))
-        slope = Fraction(values[high] - values[low], base.values[high] - base.values[low])
-        shift = values[low] - slope * base.values[low]
-        if slope and all(slope * x + shift == value for x, value in zip(base.values, values, strict=True)):
-            return (base * slope.numerator + int(shift * slope.denominator)) // slope.denominator
-    return None
+    def _linear(self, values: Values, bases: Iterable[Size]) -> Size | None:
+        """(a * base + b) / c, for one of the bases, where the division is exact at every probe."""
+        for base in bases:
+            # Any two points lie on a line.
+            if len(set(base.values)) < 3:
+                continue
+            low, high = (base.values.index(end(base.values)) for end in (min, max))
+            slope = Fraction(values[high] - values[low], base.values[high] - base.values[low])
+            shift = values[low] - slope * base.values[low]
+            if slope and all(slope * x + shift == value for x, value in zip(base.values, values, strict=True)):
+                scaled = base * slope.numerator + int(shift * slope.denominator)
+                self._guard(scaled // slope.denominator * slope.denominator, scaled)
+                return scaled // slope.denominator
+        return None
