@@ -1,4 +1,4 @@
-import json
+import re
 import subprocess
 import sys
 
@@ -8,12 +8,7 @@ import pytest
 import tvmflow
 from tests.bundle import models
 from tvmflow import InputError, UnsupportedError, evaluation, store
-
-
-def _edit_manifest(folder, change):
-    manifest = json.loads((folder / "manifest.json").read_text())
-    change(manifest)
-    (folder / "manifest.json").write_text(json.dumps(manifest))
+from tvmflow.bundle import Manifest, files, runtime
 
 
 def test_loading_needs_no_compiler_yet_leaves_compiling_possible(folder, tmp_path):
@@ -37,48 +32,38 @@ def test_a_bundle_loads_from_a_store(folder, tmp_path):
     assert evaluation.verify(tvmflow.load(uri)).passed
 
 
-@pytest.mark.parametrize("name", ["lib.so", "code.ro", "weights.bin", "records.jsonl"])
-def test_a_changed_file_is_refused(folder, name):
-    content = bytearray((folder / name).read_bytes() or b" ")
-    content[len(content) // 2] ^= 1
-    (folder / name).write_bytes(content)
-    with pytest.raises(InputError, match=f"{name} is damaged"):
-        tvmflow.load(folder)
+@pytest.fixture
+def no_native_code(monkeypatch):
+    monkeypatch.setattr(runtime, "load_executable", lambda *_: pytest.fail("the bundle's code was loaded"))
 
 
-@pytest.mark.parametrize("name", ["lib.so", "code.ro", "weights.bin", "manifest.json"])
-def test_a_missing_or_cut_file_is_named(folder, name):
-    (folder / name).write_bytes((folder / name).read_bytes()[:100])
-    with pytest.raises(InputError, match=name):
-        tvmflow.load(folder)
-    (folder / name).unlink()
-    with pytest.raises(InputError, match=name):
-        tvmflow.load(folder)
-
-
-def test_running_needs_neither_the_samples_nor_the_original(folder):
-    (folder / "samples.npz").unlink()
-    (folder / "original/weights.bin").write_bytes(b"changed")
-    model, inputs = tvmflow.load(folder), models.encoder_inputs()
-    models.assert_matches(model.run(inputs), models.encoder(), inputs)
-    with pytest.raises(InputError, match=r"lacks samples\.npz"):
-        model.samples()
-    with pytest.raises(InputError, match=r"original/weights\.bin is damaged"):
-        model.original()
+def test_any_changed_cut_or_missing_file_is_named_before_code_loads(folder, no_native_code):
+    paths = [path for path in folder.rglob("*") if path.is_file()]
+    assert len(paths) == 10
+    for path in paths:
+        original = path.read_bytes()
+        flipped = bytearray(original or b" ")
+        flipped[len(flipped) // 2] ^= 1
+        for content in {bytes(flipped), original[:-1], original + b"\n", None} - {original}:
+            path.unlink() if content is None else path.write_bytes(content)
+            with pytest.raises(InputError, match=re.escape(str(path.relative_to(folder)))):
+                tvmflow.load(folder)
+            path.write_bytes(original)
+    assert files.check(folder)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(format_version=2, inputs="a later layout"), "bundle format 2"),
-        (lambda m: m["versions"].update(tvm="0.1"), r"built with TVM 0\.1"),
-        (lambda m: m["hardware"]["features"].append("amx-tile"), "lacks amx-tile"),
-        (lambda m: m["hardware"].update(triple="riscv64-linux-gnu"), "built for riscv64"),
+        (lambda m: {"format_version": 2}, "bundle format 2"),
+        (lambda m: {"versions": {"tvm": "0.1"}}, r"built with TVM 0\.1"),
+        (lambda m: {"cpu_features": ("amx-fp8",)}, "lacks amx-fp8"),
+        (lambda m: {"hardware": m.hardware.model_copy(update={"triple": "riscv64-linux-gnu"})}, "built for riscv64"),
     ],
 )
-def test_a_bundle_for_another_machine_is_refused_before_its_code_loads(folder, change, message):
-    _edit_manifest(folder, change)
-    (folder / "lib.so").unlink()
+def test_a_bundle_for_another_machine_is_refused_before_its_code_loads(folder, change, message, no_native_code):
+    manifest = Manifest.read(folder)
+    manifest.model_copy(update=change(manifest)).write(folder)
     with pytest.raises(UnsupportedError, match=message):
         tvmflow.load(folder)
 

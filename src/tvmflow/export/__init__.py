@@ -30,6 +30,8 @@ def export(
         raise InputError(f"{path} is a file of the bundle itself")
     if not (manifest.verification and manifest.verification.passed):
         log.warning("%s is unverified: run `tvmflow bench` on a machine that can run it", manifest.name)
+    if manifest.general and form not in ("bytecode", "slim"):
+        log.warning("%s has a general build, but --format %s covers only its buckets", manifest.name, form)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".tvmflow-", dir=path.parent) as scratch:
