@@ -31,7 +31,8 @@ def reaching(address: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        raise TvmflowError(scrub(f"the Dask scheduler at {address} does not answer: {error}")) from None
+        advice = "start it, or mend TVMFLOW_DASK_ADDRESS"
+        raise TvmflowError(scrub(f"the Dask scheduler at {address} does not answer ({error}); {advice}")) from None
 
 
 @contextmanager

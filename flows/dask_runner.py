@@ -93,7 +93,7 @@ def on_dask(address: str, hardware: Hardware, store: Store) -> Iterator[Workers]
         workers = dask_pool.fitting(client, hardware)
         with lease(store) as key:
             arguments = (store.uri, key, get_current_settings().api.url)
-            problems = client.run(dask_worker.obstacle, *arguments, workers=workers, on_error="ignore")
+            problems = client.run(dask_worker.probe, *arguments, workers=workers, on_error="ignore")
         for worker, problem in problems.items():
             if problem:
                 raise TvmflowError(scrub(f"the Dask worker at {worker} {problem}"))

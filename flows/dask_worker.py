@@ -4,7 +4,9 @@ import asyncio
 import importlib
 import logging
 import signal
+import socket
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -60,6 +62,7 @@ async def _work(address: str, hardware: Sequence[Hardware], announce: Callable[[
         # It listens on the interface that leads to the scheduler. No nanny: native code runs in child processes.
         worker: Any = await distributed.Worker(
             address,
+            name=f"{socket.gethostname()}-{uuid.uuid4().hex[:6]}",
             resources={dask_pool.resource(kind): kind.threads for kind in hardware},
             nthreads=max(1, measure.PARALLEL_BUILDS // BATCH),
             memory_limit=0,
@@ -93,12 +96,13 @@ async def _tidy_when_idle(worker: Any) -> None:
             busy = time.monotonic()
 
 
-async def obstacle(store_uri: str, lease_key: str, api_url: str | None) -> str | None:
-    """Runs on a worker, and says what keeps it from serving the run that holds this lease."""
-    return await asyncio.to_thread(_obstacle, store_uri, lease_key, api_url)
+async def probe(store_uri: str, lease_key: str, api_url: str | None) -> str | None:
+    """For `Client.run`, which calls it on the loop that also sends the worker's heartbeats."""
+    return await asyncio.to_thread(obstacle, store_uri, lease_key, api_url)
 
 
-def _obstacle(store_uri: str, lease_key: str, api_url: str | None) -> str | None:
+def obstacle(store_uri: str, lease_key: str, api_url: str | None) -> str | None:
+    """What keeps this machine from serving the run that holds this lease."""
     import httpx
 
     try:

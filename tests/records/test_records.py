@@ -40,6 +40,11 @@ def test_a_torn_line_is_reported_and_only_forgiven_at_the_end(tmp_path, caplog):
     path.write_text('{"format_ver\n' + record().to_line())
     with pytest.raises(InputError, match="line 1: not valid JSON"):
         list(records.read(path))
+    path.write_text(record().to_line() + record(1).to_line().replace("}\n", ",}"))
+    with pytest.raises(InputError, match="line 2: not valid JSON"):
+        list(records.read(path))
+    path.write_text(record().to_line() + '{"seconds":[' + "\0" * 100)
+    assert list(records.read(path)) == [record()]
 
 
 @pytest.mark.parametrize(
@@ -54,6 +59,7 @@ def test_a_torn_line_is_reported_and_only_forgiven_at_the_end(tmp_path, caplog):
         (record().model_dump(mode="json") | {"seconds": [float("nan")]}, "seconds.0"),
         (record().model_dump(mode="json") | {"seconds": []}, "timings or a failure"),
         (record().model_dump(mode="json") | {"task_key": "../x"}, "task_key"),
+        (record().model_dump(mode="json") | {"task": {}}, "needs a kind"),
         ({"loss": 3}, "not a tvmflow record"),
     ],
 )

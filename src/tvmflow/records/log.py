@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from tvmflow.errors import InputError
 from tvmflow.records.record import FORMAT_VERSION, Record
@@ -57,10 +58,21 @@ def parse(lines: Iterable[str], name: str) -> Iterator[Record]:
                 raise InputError(f"{name}, line {number}: {_refusal(line, error)}") from None
             if first and (not line.startswith("{") or line == "{"):
                 raise InputError(f"{name} is not a tvmflow log, which has one JSON record on each line") from None
+            if not _is_cut_off(line):
+                raise InputError(f"{name}, line {number}: not valid JSON") from None
             torn = number
         first = False
     if torn:
         log.warning("%s: skipped line %d, the last one, which is torn", name, torn)
+
+
+def _is_cut_off(line: str) -> bool:
+    """A crash may leave half a character at the end, or zeros."""
+    try:
+        from_json(line.rstrip("\0\N{REPLACEMENT CHARACTER}"))
+    except ValueError as error:
+        return str(error).startswith("EOF")
+    return True
 
 
 def _refusal(line: str, error: ValidationError) -> str:

@@ -91,9 +91,11 @@ class Record(BaseModel):
     timestamp: float = 0.0
 
     @model_validator(mode="after")
-    def _has_outcome(self) -> Self:
+    def _is_complete(self) -> Self:
         if not self.seconds and self.failure is None:
             raise ValueError("a record needs timings or a failure")
+        if not isinstance(self.task.get("kind"), str):
+            raise ValueError("a record's task needs a kind")
         return self
 
     @staticmethod

@@ -25,7 +25,7 @@ from tvmflow.store.local import LocalStore
 log = logging.getLogger(__name__)
 Kind = Literal["records", "bundle", "model", "leftover", "cache"]
 # Stores give times in whole seconds, and a lease's renewal takes a while to arrive.
-CLOCK_SLACK_SECONDS = 60.0
+_CLOCK_SLACK_SECONDS = 60.0
 # A run imports its model before it takes its lease.
 _IMPORT_SECONDS = 3600.0
 
@@ -62,7 +62,7 @@ def prune(store: Store, days: float, registry: Callable[[], Registry], apply: bo
             own = stack.enter_context(leases.lease(store))
         holders = leases.holders(store, leases.RUNS, own)
         now = next((holder.since for holder in holders if holder.key == own), time.time())
-        live = [holder.since - CLOCK_SLACK_SECONDS for holder in holders if holder.live and holder.key != own]
+        live = [holder.since - _CLOCK_SLACK_SECONDS for holder in holders if holder.live and holder.key != own]
         settled = min(live, default=math.inf)
         old = min(settled, now - days * 86400)
         steps = [
