@@ -1,13 +1,18 @@
 import json
 
 import numpy as np
+import pytest
+import tvm
+from tvm.s_tir import meta_schedule as ms
 
 import tvmflow
 from tests.bundle import models
-from tvmflow import bundle, frontend
+from tvmflow import bundle, frontend, stock
 from tvmflow.controls import Controls
 from tvmflow.hardware import host
 from tvmflow.kernels import Task
+from tvmflow.stock import exchange
+from tvmflow.stock.lowering import _fuse
 
 
 def _tasks(graph, **weights):
@@ -26,6 +31,29 @@ def test_a_key_ignores_names_and_weights_but_not_shapes_or_operators():
     assert len({first.key, longer.key, tanh.key}) == 3
     assert (first.op, first.summary) == ("matmul_relu", "4x8 8x8 -> 4x8")
     assert "secret" not in first.computation
+
+
+@pytest.mark.parametrize("node", ["ReduceMin({x})", "ArgMax({x})", "MeanVarianceNormalization<axes = [1]>({x})"])
+def test_a_reductions_key_ignores_the_name_of_its_input(node):
+    graph = f"g(float[4, 8] {{x}}) => ({'int64' if 'Arg' in node else 'float'}[a, b] y) {{{{ y = {node} }}}}"
+    assert _tasks(graph.format(x="first")) == _tasks(graph.format(x="second"))
+
+
+def test_a_trace_from_stock_tvm_applies_to_a_reduction_under_its_new_name(tmp_path):
+    graph = "g(float[4, 8] x) => (float[1, 1] y) { y = ReduceSum(x) }"
+    module = _fuse(frontend.to_relax(frontend.import_model(models.parse(graph)).buckets[0].model))
+    (function,) = (f for f in module.functions.values() if isinstance(f, tvm.tirx.PrimFunc))
+    schedule = tvm.s_tir.Schedule(workload := tvm.IRModule({"main": function}))
+    schedule.rfactor(schedule.get_loops(schedule.get_sblock("x_red"))[-1], 0)
+    schedule.unroll(schedule.get_loops(schedule.get_sblock("x_red_rf"))[-1])
+    database = ms.database.JSONDatabase(work_dir=str(tmp_path))
+    trial = ms.database.TuningRecord(schedule.trace, database.commit_workload(workload), [1e-6], host(1).tvm_target())
+    database.commit_tuning_record(trial)
+    (record,), (task,) = exchange.import_database(tmp_path, host(1)), _tasks(graph)
+    assert Task.from_json(record.task) == task
+    x, y = models.normal(32), tvm.runtime.empty((1,))
+    stock.build(task, host(1), record.trace)["kernel"](tvm.runtime.tensor(x), y)
+    assert y.numpy()[0] == pytest.approx(x.sum(), abs=1e-5)
 
 
 def test_a_task_survives_json():

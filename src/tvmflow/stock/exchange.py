@@ -15,7 +15,7 @@ from tvmflow.hardware import Hardware
 from tvmflow.records import Record, Trace, load_task, pick_best, read
 from tvmflow.records.record import STOCK, tvm_version
 from tvmflow.stock.search import workload
-from tvmflow.stock.task import StockTask
+from tvmflow.stock.task import StockTask, adopt_trace
 
 log = logging.getLogger(__name__)
 WORKLOADS, TUNING_RECORDS = "database_workload.json", "database_tuning_record.json"
@@ -41,7 +41,8 @@ def import_database(folder: Path, hardware: Hardware) -> list[Record]:
                 continue
             failed = not seconds or not all(0 < value < _FAILED_SECONDS for value in seconds)
             outcome = {"failure": "run_error", "message": "failed in MetaSchedule"} if failed else {"seconds": seconds}
-            imported.append(Record.of(tasks[index], hardware, Trace.of(trace), **outcome))
+            candidate = Trace.of(adopt_trace(trace, modules[index]["main"]))
+            imported.append(Record.of(tasks[index], hardware, candidate, **outcome))
     except (RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
         raise InputError(f"{folder} is damaged, or was not written by TVM {tvm_version()}: {error}") from error
     reasons = "; ".join(f"{count} for {reason}" for reason, count in skipped.items())

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,9 @@ import numpy as np
 
 from tvmflow.hardware import host
 from tvmflow.kernels import Array, Task, TensorType
+
+# TVM names the blocks of reductions and norms after their input.
+_NAMED_AFTER_INPUT = re.compile(r".+_(red|red_temp|sum|mean)\d*")
 
 
 class StockTask(Task):
@@ -109,10 +113,38 @@ class StockTask(Task):
         return np.reshape(tensors[-1].numpy(), self.output_type.shape)
 
 
+def adopt_trace(trace: Any, function: Any) -> Any:
+    """A trace that was made for `function`, with the names that the blocks have in the function's task."""
+    import tvm
+
+    renamed = _rename_blocks(json.loads(tvm.ir.save_json(function)))
+    steps = []
+    for kind, inputs, attributes, outputs in trace[0]:
+        # A block that an earlier step made has its parent's name and a suffix.
+        if kind == "GetSBlock" and (parents := [old for old in renamed if f"{attributes[0]}_".startswith(f"{old}_")]):
+            parent = max(parents, key=len)
+            attributes = [renamed[parent] + attributes[0].removeprefix(parent), *attributes[1:]]
+        steps.append([kind, inputs, attributes, outputs])
+    return [steps, *trace[1:]]
+
+
+def _blocks(graph: dict[str, Any]) -> list[int]:
+    """The nodes that hold the blocks' names."""
+    return [node["data"]["name_hint"] for node in graph["nodes"] if node["type"] == "s_tir.SBlock"]
+
+
+def _rename_blocks(graph: dict[str, Any]) -> dict[str, str]:
+    renamed = {}
+    for number, name in enumerate(graph["nodes"][index] for index in _blocks(graph)):
+        if _NAMED_AFTER_INPUT.fullmatch(old := name["data"]):
+            name["data"] = renamed[old] = f"reduce{number}"
+    return renamed
+
+
 def _rename_tensors(graph: dict[str, Any]) -> list[str]:
-    """Number the buffers, which TVM names after the model's layers. Returns the names of the blocks."""
-    nodes = graph["nodes"]
-    blocks = [node["data"]["name_hint"] for node in nodes if node["type"] == "s_tir.SBlock"]
+    """Number the buffers and blocks that TVM names after the model's layers. Returns the names of the blocks."""
+    _rename_blocks(graph)
+    nodes, blocks = graph["nodes"], _blocks(graph)
     variables = [node["data"] for node in nodes if node["type"] == "ir.Var"]
     buffers = [variable for variable in variables if nodes[variable["ty"]]["type"] == "tirx.BufferType"]
     for number, buffer in enumerate(buffers):
