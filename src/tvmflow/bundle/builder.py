@@ -50,12 +50,11 @@ def build(
     A caller that already has `make_programs`' result passes it as `programs`, since planning takes a while.
     """
     isolation.start()
-    if hardware.gpu:
-        cuda.check_compiler(hardware.gpu)
     programs = programs or make_programs(imported, hardware, controls)
     wanted = {task: choose(task, hardware, records, max_inexactness) for task in count_tasks(programs)}
     if len(programs) > 1:
-        wanted = share_weights(programs, wanted, hardware, records, max_inexactness)
+        with isolation.building():
+            wanted = share_weights(programs, wanted, hardware, records, max_inexactness)
     compiled = library.compile_kernels(list(wanted.values()), hardware, max_inexactness)
     choices = {choice.task: choice for choice, _ in compiled}
     entries = tuple(choice.entry(search_id) for choice in choices.values())
@@ -70,7 +69,7 @@ def build(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / names.MANIFEST).unlink(missing_ok=True)
-        with (folder / names.WEIGHTS).open("wb") as file:
+        with isolation.building(), (folder / names.WEIGHTS).open("wb") as file:
             weights = WeightsWriter(file)
             layouts = [lay_out(program, choices, hardware, weights) for program in programs]
             described = general.lay_out(weights) if general else None
@@ -117,7 +116,10 @@ def build(
 
 def _objects(codes: dict[str, bytes], hardware: Hardware) -> dict[str, bytes]:
     """By file name, from each symbol's code."""
-    linkable = isolation.call(cuda.objects, list(codes.values()), hardware) if hardware.gpu else codes.values()
+    linkable = list(codes.values())
+    if hardware.gpu:
+        with isolation.building():
+            linkable = isolation.call(cuda.objects, linkable, hardware)
     return {f"{stem}.o": code for stem, code in zip([*codes, "device_code"], linkable, strict=False)}
 
 
