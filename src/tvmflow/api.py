@@ -29,6 +29,7 @@ from tvmflow.frontend.sources import fetch
 from tvmflow.hardware import Hardware
 from tvmflow.job import Job
 from tvmflow.records import Lookup, Record
+from tvmflow.remote.model import NO_GENERAL_BUILD
 from tvmflow.targets import HERE, TargetOptions
 from tvmflow.tuning.options import OnMissing
 
@@ -57,6 +58,11 @@ def check_target(hardware: Hardware, where: TargetOptions, searches: bool) -> No
         cuda.check_compiler(hardware.gpu)
 
 
+def check_controls(controls: Controls, where: TargetOptions) -> None:
+    if controls.wants_general and where.is_remote:
+        raise UnsupportedError(NO_GENERAL_BUILD)
+
+
 def plan(imported: Imported, hardware: Hardware, controls: Controls) -> list[Program]:
     with isolation.building():
         return make_programs(imported, hardware, controls)
@@ -82,10 +88,16 @@ def build_verified(
     Raises VerificationError if even exact kernels fail; the folder is then no bundle. If no machine can run the
     build, its manifest has no verification.
     """
+    check_controls(controls, where)
     isolation.start()
     bound = None
 
-    def build(imported: Imported, folder: Path, programs: Sequence[Program] = ()) -> Manifest:
+    # For the parts of a model that are built to find a fault.
+    plain = controls.model_copy(update={"general": False, "dim_range": (), "dump_ir": None})
+
+    def build(
+        imported: Imported, folder: Path, controls: Controls = plain, programs: Sequence[Program] = ()
+    ) -> Manifest:
         return bundle.build(
             imported,
             hardware,
@@ -103,7 +115,7 @@ def build_verified(
         return remote.on_machine(where, lambda place: evaluation.verify(place.load(folder), rtol, atol))
 
     if reason := targets.obstacle(hardware, where):
-        manifest = build(imported, folder, programs)
+        manifest = build(imported, folder, controls, programs)
         if rtol is None:
             usual = max(usual_tolerance(port.dtype)[0] for port in manifest.outputs)
             rtol = needed if (needed := _rounding_rtol(imported)) > usual else None
@@ -113,7 +125,7 @@ def build_verified(
         return manifest
 
     while True:
-        manifest, piece = build(imported, folder, programs), None
+        manifest, piece = build(imported, folder, controls, programs), None
         # They hold a copy of the weights, and verifying loads another. A step back plans again.
         programs = ()
         gc.collect()
@@ -130,13 +142,19 @@ def build_verified(
             manifest.write(folder)
             return manifest
         problem = evaluation.describe(verification.worst)
-        worst = max((kernel.inexactness for kernel in manifest.kernels), default=0.0)
+        worst = max((part.inexactness for part in (*manifest.kernels, manifest.general) if part), default=0.0)
         if worst == 0:
             break
         (folder / MANIFEST).unlink()
         bound = worst * min(_STEP_BACK, 1 / verification.worst.excess)
         log.warning("%s; building again with more exact kernels", problem)
 
+    if verification.worst.bucket == len(manifest.buckets):
+        (folder / MANIFEST).unlink()
+        raise VerificationError(
+            f"{name} failed verification in the general build, at sizes that no bucket has: {problem}. "
+            "Narrow them with --dim-range"
+        )
     try:
         if piece:  # end to end, the first divergence is only a flipped rounding
             build(imported := piece, folder)

@@ -73,6 +73,7 @@ def check_untuned(
 ) -> Verification:
     """Build with no records and verify, so that nobody searches for an hour on a wrong import."""
     targets.check_tunable(hardware, where)
+    controls = controls.model_copy(update={"dump_ir": None})
     with _scratch_folder() as folder:
         verification = _build(model, hardware, controls, Path(folder), where=where).verification
     assert verification is not None

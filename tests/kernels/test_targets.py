@@ -1,43 +1,139 @@
-"""Defaults for other vector units, judged by their assembly."""
+"""Each family's default for other vector units, judged by its assembly."""
 
 import re
+from functools import cache
+from typing import NamedTuple
 
 import pytest
 
-from tvmflow import hardware, isolation, kernels
+from tests.kernels.random_tasks import BIAS
+from tvmflow import isolation, kernels, targets
+from tvmflow.kernels.attention import Attention
 from tvmflow.kernels.conv import Conv
+from tvmflow.kernels.elementwise import Elementwise
+from tvmflow.kernels.formula import Term
+from tvmflow.kernels.matmul import Matmul
+from tvmflow.kernels.normalize import Normalize
+from tvmflow.kernels.pool import Pool
+from tvmflow.kernels.reduce import Reduce
+from tvmflow.kernels.resize import Resize
+from tvmflow.kernels.task import Access
 
-CACHES = {"l1_bytes": 32 << 10, "l2_bytes": 1 << 20, "l3_bytes": 32 << 20, "threads": 1}
-AVX2 = ("sse4.2", "avx", "avx2", "fma")
-# name: (triple, cpu, features, a full-width multiply-add, a vector moved to or from the stack)
-TARGETS = {
-    "avx2": ("x86_64-linux-gnu", "haswell", AVX2, r"vfmadd.*%ymm", r"%ymm.*\(%rsp\)|\(%rsp\).*%ymm"),
-    "avx512": (
-        "x86_64-linux-gnu",
-        "skylake-avx512",
-        (*AVX2, "avx512f"),
-        r"vfmadd.*%zmm",
-        r"%zmm.*\(%rsp\)|\(%rsp\).*%zmm",
+
+class Unit(NamedTuple):
+    target: str
+    registers: int
+    # Patterns of instructions.
+    arithmetic: str
+    multiply_add: str
+    full_width: str
+    spill: str
+    reload: str
+
+
+def x86(cpu, registers, vector):
+    return Unit(
+        f"llvm -mtriple=x86_64-linux-gnu -mcpu={cpu}",
+        registers,
+        arithmetic=r"\sv(fn?m(add|sub)\d+|add|sub|mul|div|max|min)[ps]s\s",
+        multiply_add=r"\svfmadd",
+        full_width=vector,
+        spill=rf"{vector}\d+, -?\d*\(%rsp\)",
+        reload=rf"\(%rsp\).*{vector}",
+    )
+
+
+UNITS = {
+    "avx2": x86("haswell", 16, "%ymm"),
+    "avx512": x86("skylake-avx512", 32, "%zmm"),
+    "neon": Unit(
+        "llvm -mtriple=aarch64-linux-gnu -mcpu=neoverse-n1",
+        32,
+        arithmetic=r"\sf(ml[as]|n?m(add|sub)|add|sub|mul|div|max\w*|min\w*|cmg[te])\s",
+        multiply_add=r"\sfmla\s",
+        full_width=r"\.4s",
+        spill=r"\sst\w+\s+q\d+, .*\[(sp|x29, #-)",
+        reload=r"\sld\w+\s+q\d+, .*\[(sp|x29, #-)",
     ),
-    "neon": ("aarch64-linux-gnu", "neoverse-n1", ("neon",), r"fmla\s+v\d+\.4s", r"\sq\d+, .*\[sp"),
 }
-TASKS = [
-    Conv(rank=0, size=(1, 120), channels=384, filters=768, compact=True),
-    Conv(rank=2, size=(28, 28), channels=128, filters=128, window=(3, 3), pads_before=(1, 1), pads_after=(1, 1)),
-]
 
 
-def assembly(task, target):
-    return str(kernels.build(task, kernels.default(task, target), target).inspect_source("asm"))
+def rows(*shape):
+    return Access(shape[0] * shape[1] * shape[2], (shape[1] * shape[2], shape[2], 1))
 
 
-@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.op)
-@pytest.mark.parametrize("name", TARGETS)
-def test_the_inner_loop_fills_the_vector_registers_without_spilling(name, task):
-    triple, cpu, features, multiply_add, spill = TARGETS[name]
-    target = hardware.Hardware(name=name, triple=triple, cpu=cpu, features=features, **CACHES)
-    blocks = re.split(r"\n\.LBB\w+:", isolation.call(assembly, task, target))
-    loops = [re.split(r"\n\s+(?:j\w+|b\.\w+|cbn?z)\s", block)[0] for block in blocks]
-    products = [loop for loop in loops if re.search("prefetch|prfm", loop) and re.search(multiply_add, loop)]
-    assert max(len(re.findall(multiply_add, loop)) for loop in products) >= 2 * target.registers
-    assert not any(re.search(spill, loop) for loop in products)
+WINDOW = {"size": (28, 28), "window": (3, 3), "pads_before": (1, 1), "pads_after": (1, 1)}
+PRODUCT = {"batch": (4,), "rows": 120, "depth": 64, "columns": 128, "left": rows(4, 120, 64), "right": rows(4, 64, 128)}
+IMAGE = rows(28, 28, 128)
+TASKS = {
+    "direct": Conv(rank=0, size=(1, 120), channels=384, filters=768),
+    "winograd": Conv(rank=2, channels=128, filters=128, **WINDOW),
+    "strassen": Conv(rank=0, size=(1, 240), channels=768, filters=768),
+    "dot": Conv(rank=0, size=(1, 1), channels=1024, filters=512),
+    "depthwise": Conv(rank=2, channels=128, filters=128, groups=128, **WINDOW),
+    "pool": Pool(mode="max", channels=128, size=(28, 28), output_size=(26, 26), window=(3, 3)),
+    "matmul": Matmul(target=rows(4, 120, 128), **PRODUCT),
+    "attention": Attention(scale=0.125, features=64, values=rows(4, 128, 64), target=rows(4, 120, 64), **PRODUCT),
+    "normalize": Normalize(mode="softmax", rows=64, size=1024),
+    "reduce": Reduce(mode="mean", outer=1, extent=784, inner=512),
+    "resize": Resize(batch=1, channels=256, size=(14, 14), output_size=(28, 28), taps=(2, 2)),
+    "elementwise": Elementwise(
+        shape=(28, 28, 128),
+        tensors=(IMAGE,),
+        constants=(Access(128, (0, 0, 1)),),
+        target=IMAGE,
+        steps=(*BIAS, Term("sigmoid", (2,))),
+    ),
+}
+
+
+TILED = ("direct", "winograd", "strassen", "matmul", "attention")
+CASES = [(unit, family) for unit in UNITS for family in TASKS if unit != "avx2" or family == "direct"]
+
+
+def assembly(unit, family):
+    hardware = targets.hardware_for(targets.TargetOptions(target=UNITS[unit].target, threads=1))
+    hardware = hardware.model_copy(update={"l1_bytes": 32 << 10, "l2_bytes": 1 << 20, "l3_bytes": 32 << 20})
+    config = next(c for c in kernels.candidates(TASKS[family], hardware) if c.variant == family)
+    return str(kernels.build(TASKS[family], config, hardware).inspect_source("asm"))
+
+
+@cache
+def inner_loops(unit, family):
+    """The lines from a label to a jump back to it, where they hold arithmetic and no other loop."""
+    lines = isolation.call(assembly, unit, family).splitlines()
+    labels = {line[:-1]: at for at, line in enumerate(lines) if re.fullmatch(r"\.LBB\w+:", line)}
+    jumps = ((re.match(r"\s+(?:j\w+|b|b\.\w+|[ct]bn?z)\s.*(\.LBB\w+)", line), at) for at, line in enumerate(lines))
+    spans = [(labels[jump[1]], at) for jump, at in jumps if jump and labels[jump[1]] < at]
+    loops = [lines[a:b] for a, b in spans if not any(a <= c and d < b for c, d in spans)]
+    return [loop for loop in loops if matching(UNITS[unit].arithmetic, loop)]
+
+
+def matching(pattern, lines):
+    return [line for line in lines if re.search(pattern, line)]
+
+
+def test_every_family_is_judged():
+    assert TASKS.keys() == {name for name, f in kernels.FAMILIES.items() if f.__module__.startswith("tvmflow.")}
+
+
+@pytest.mark.parametrize(("name", "family"), CASES)
+def test_inner_loops_use_whole_vectors_and_do_not_spill(name, family):
+    unit, loops = UNITS[name], inner_loops(name, family)
+    arithmetic = [line for loop in loops for line in matching(unit.arithmetic, loop)]
+    # The rest sum a vector's lanes, or compute one weight for all of them.
+    assert len(matching(unit.full_width, arithmetic)) >= 0.9 * len(arithmetic) > 0
+    for loop in loops:
+        # Winograd's largest transforms have more values than there are registers. Its products are judged below.
+        allowed = len(matching(unit.arithmetic, loop)) // 8 if family == "winograd" else 0
+        assert len(matching(unit.spill, loop)) <= allowed
+
+
+@pytest.mark.parametrize(("name", "family"), [case for case in CASES if case[1] in TILED])
+def test_products_fill_the_registers_and_never_touch_the_stack(name, family):
+    unit, loops = UNITS[name], inner_loops(name, family)
+    products = [loop for loop in loops if matching(unit.arithmetic, loop) == matching(unit.multiply_add, loop)]
+    assert max(len(matching(unit.multiply_add, loop)) for loop in products) >= 2 * unit.registers
+    for loop in products:
+        assert matching(unit.arithmetic, loop) == matching(unit.full_width, matching(unit.arithmetic, loop))
+        assert not matching(unit.spill, loop) + matching(unit.reload, loop)

@@ -63,7 +63,8 @@ def diagnose(
             build(frontend.import_model(model, sample=_inputs_of(model, sample)), Path(folder))
             return verify(load(Path(folder)), rtol, atol)
 
-    failing = [s.inputs for s in failed.samples() if not _passes(failed.run(s.inputs), s.expected, rtol, atol)]
+    samples = [sample for sample in failed.samples() if sample.bucket < len(failed.manifest.buckets)]
+    failing = [s.inputs for s in samples if not _passes(failed.run(s.inputs), s.expected, rtol, atol)]
     nodes = variable_nodes(original)
     if not failing or not nodes:
         return None

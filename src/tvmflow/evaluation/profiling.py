@@ -8,6 +8,7 @@ import numpy as np
 
 from tvmflow import isolation
 from tvmflow.bundle.manifest import Frozen
+from tvmflow.errors import UnsupportedError
 from tvmflow.evaluation.peers import Inputs
 from tvmflow.evaluation.timing import timing_inputs
 
@@ -30,27 +31,31 @@ class KernelProfile(Frozen):
     share: float
     gflops: float
     gigabytes_per_second: float
-    fraction_of_peak: float
+    fraction_of_peak: float | None
     # Of main memory's, so a kernel whose data is in cache can pass it.
-    fraction_of_bandwidth: float
+    fraction_of_bandwidth: float | None
 
 
 class Profile(Frozen):
     total_ms: float
-    peak_gflops: float
-    peak_gigabytes_per_second: float
+    # A GPU's are not measured.
+    peak_gflops: float | None
+    peak_gigabytes_per_second: float | None
     # The slowest first.
     kernels: tuple[KernelProfile, ...]
 
     def __str__(self) -> str:
+        def share(fraction: float | None) -> str:
+            return f"{'-':>6}" if fraction is None else f"{fraction:6.0%}"
+
+        peaks = self.peak_gflops and f"{self.peak_gflops:.1f} GFLOP/s, {self.peak_gigabytes_per_second:.1f} GB/s"
         lines = [
-            f"{self.total_ms:.2f} ms in kernels; measured peaks: "
-            f"{self.peak_gflops:.1f} GFLOP/s, {self.peak_gigabytes_per_second:.1f} GB/s",
+            f"{self.total_ms:.2f} ms in kernels" + (f"; measured peaks: {peaks}" if peaks else ""),
             "      ms  share calls  GFLOP/s   peak    GB/s    mem  kernel",
         ]
         lines += (
-            f"{k.ms:8.3f} {k.share:6.1%} {k.calls:5} {k.gflops:8.1f} {k.fraction_of_peak:6.0%} "
-            f"{k.gigabytes_per_second:7.1f} {k.fraction_of_bandwidth:6.0%}  {k.op} {k.summary} [{k.config}]"
+            f"{k.ms:8.3f} {k.share:6.1%} {k.calls:5} {k.gflops:8.1f} {share(k.fraction_of_peak)} "
+            f"{k.gigabytes_per_second:7.1f} {share(k.fraction_of_bandwidth)}  {k.op} {k.summary} [{k.config}]"
             for k in self.kernels
         )
         return "\n".join(lines)
@@ -62,9 +67,10 @@ def profile(model: "Model", *, inputs: Inputs | None = None, bucket: int = 0, se
 
     inputs = timing_inputs(model, inputs, bucket)
     manifest = model.manifest
-    isolation.start()
+    if model.bucket_of(inputs) == len(manifest.buckets):
+        raise UnsupportedError("only a bucket can be profiled, and these inputs run on the general build")
     with isolation.exclusive_timing():
-        peak, bandwidth = isolation.call(measure_peaks, manifest.hardware)
+        peak, bandwidth = (None, None) if manifest.hardware.gpu else isolation.call(measure_peaks, manifest.hardware)
         model.run(inputs)
         runs: list[list[float]] = []
         deadline = time.monotonic() + seconds
@@ -90,11 +96,14 @@ def profile(model: "Model", *, inputs: Inputs | None = None, bucket: int = 0, se
             share=spent / sum(medians),
             gflops=flops / spent / 1e9,
             gigabytes_per_second=nbytes[symbol] / spent / 1e9,
-            fraction_of_peak=flops / spent / peak,
-            fraction_of_bandwidth=nbytes[symbol] / spent / bandwidth,
+            fraction_of_peak=peak and flops / spent / peak,
+            fraction_of_bandwidth=bandwidth and nbytes[symbol] / spent / bandwidth,
         )
 
     rows = tuple(sorted(map(row, times), key=lambda kernel: -kernel.ms))
     return Profile(
-        total_ms=sum(medians) * 1e3, peak_gflops=peak / 1e9, peak_gigabytes_per_second=bandwidth / 1e9, kernels=rows
+        total_ms=sum(medians) * 1e3,
+        peak_gflops=peak and peak / 1e9,
+        peak_gigabytes_per_second=bandwidth and bandwidth / 1e9,
+        kernels=rows,
     )

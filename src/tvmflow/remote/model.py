@@ -17,6 +17,10 @@ from tvmflow.remote.session import Session
 from tvmflow.targets.machine import check_version
 
 _RUN_SECONDS = 600.0
+NO_GENERAL_BUILD = (
+    "a general build does not run over RPC: compile it from the records with --target and no RPC device, "
+    "and verify it with `tvmflow bench` on the device"
+)
 
 
 class RemoteModel(Model):
@@ -25,6 +29,8 @@ class RemoteModel(Model):
     def __init__(self, folder: Path, session: Session) -> None:
         self.folder, self._session = folder, session
         self.manifest = manifest = files.check(folder)
+        if manifest.general:
+            raise UnsupportedError(NO_GENERAL_BUILD)
         check_version(manifest, runtime.versions()["tvm"])
         session.prepare(manifest.hardware, manifest.name)
         self._signature = Signature(manifest.inputs)

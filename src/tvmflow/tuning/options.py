@@ -10,15 +10,20 @@ from tvmflow.controls import Kernels
 DEFAULT_BUDGET = 120.0
 STRATEGY_NAMES = ("xgb", "ga", "random", "grid", "descent")
 STRATEGY_ALIASES = {"xgb-rank": "xgb", "sketch.random": "random", "gridsearch": "grid"}
-_UNITS = {"ms": 1e-3, "s": 1, None: 1, "m": 60, "min": 60, "h": 3600}
+_UNITS = {"ms": 1e-3, "s": 1, "min": 60, "m": 60, "h": 3600}
+_NUMBER = r"[0-9]+(?:\.[0-9]*)?|\.[0-9]+"
+_PART = re.compile(rf"({_NUMBER}) *({'|'.join(_UNITS)}) *")
 
 
 def _seconds(value: Any) -> Any:
-    if not isinstance(value, str):
+    if not isinstance(value, str | bool):
         return value
-    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *(ms|s|m|min|h)?", value.strip())):
-        raise ValueError(f"{value!r} is not a duration such as 500ms, 90s, 20m or 1h")
-    return float(match[1]) * _UNITS[match[2]]
+    text = str(value).strip().lower()
+    if re.fullmatch(rf"({_NUMBER})(e[+-]?[0-9]+)?", text):
+        return float(text)
+    if len(text) > 100 or not re.fullmatch(f"(?:{_PART.pattern})+", text):
+        raise ValueError(f"{value!r} is not a duration such as 500ms, 90s, 20m or 1h30m")
+    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
 
 
 Duration = Annotated[float, BeforeValidator(_seconds)]
