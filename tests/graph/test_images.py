@@ -162,3 +162,8 @@ def test_an_activation_reaches_the_parts_of_nested_concats():
 def test_local_response_normalization_runs_on_the_pooling_kernel():
     net = Net()
     assert "average_pool" in planned_ops(net.model(net.LRN(net.input(2, 9, 4, 5), size=5, alpha=0.5)))
+
+
+def test_local_response_normalization_needs_no_stock_kernel():
+    net = Net()
+    assert "stock" not in planned_ops(net.model(net.LRN(net.input(1, 8, 5, 6), size=5, alpha=0.1)))

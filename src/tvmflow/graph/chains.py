@@ -69,6 +69,7 @@ _TRANSLATIONS: dict[str, Callable[..., int]] = {
 }
 _POWERS: dict[float | None, Callable[[Chain, int], int]] = {
     0.5: lambda c, x: c.term("sqrt", x),
+    0.75: lambda c, x: c.term("mul", c.term("sqrt", x), c.term("sqrt", c.term("sqrt", x))),  # as in LRN
     2: lambda c, x: c.term("mul", x, x),
     3: lambda c, x: c.term("mul", c.term("mul", x, x), x),
 }
