@@ -32,6 +32,18 @@ def test_a_bundle_loads_from_a_store(folder, tmp_path):
     assert evaluation.verify(tvmflow.load(uri)).passed
 
 
+def test_a_damaged_download_is_fetched_again_but_a_damaged_original_is_refused(folder, s3_uri):
+    stored = store.open_store(s3_uri)
+    uri = store.put_folder(stored, "encoder", folder)
+    (tvmflow.load(uri).folder / "weights.bin").write_bytes(b"rotten")
+    model = tvmflow.load(uri)
+    assert evaluation.verify(model).passed
+    (model.folder / "lib.so").unlink()
+    stored.put("encoder/lib.so", b"rotten")
+    with pytest.raises(InputError, match=r"lib\.so is damaged"):
+        tvmflow.load(uri)
+
+
 @pytest.fixture
 def no_native_code(monkeypatch):
     monkeypatch.setattr(runtime, "load_executable", lambda *_: pytest.fail("the bundle's code was loaded"))
@@ -65,6 +77,12 @@ def test_a_bundle_for_another_machine_is_refused_before_its_code_loads(folder, c
     manifest = Manifest.read(folder)
     manifest.model_copy(update=change(manifest)).write(folder)
     with pytest.raises(UnsupportedError, match=message):
+        tvmflow.load(folder)
+
+
+def test_an_unusable_temporary_folder_is_named(folder, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(folder / "absent"))
+    with pytest.raises(tvmflow.TvmflowError, match=r"cannot load the kernels.*TMPDIR"):
         tvmflow.load(folder)
 
 

@@ -12,7 +12,7 @@ import tvm_ffi
 import tvmflow
 from tests.bundle.models import assert_matches, normal, parse
 from tests.cuda import nets
-from tvmflow import UnsupportedError, bundle, cuda, evaluation, frontend, records, targets, tuning
+from tvmflow import TvmflowError, UnsupportedError, bundle, cuda, evaluation, frontend, records, targets, tuning
 from tvmflow.export import export
 from tvmflow.hardware import Gpu
 from tvmflow.store import open_store
@@ -34,6 +34,8 @@ def buckets_run_with_the_vm_and_exported(folder: Path) -> None:
             assert_matches(outputs, nets.mlp(), inputs)
             assert all(map(np.array_equal, map(np.from_dlpack, main(inputs["x"])), outputs.values()))
     assert all_is_done()
+    with pytest.raises(TvmflowError, match="the GPU failed"):
+        cuda.allocate(1 << 50)
 
     hardware = model.manifest.hardware.model_copy(update={"gpu": Gpu(arch="sm_52")})
     model.manifest.model_copy(update={"hardware": hardware}).write(model.folder)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from tvmflow import store
 from tvmflow.bundle import runtime
 from tvmflow.bundle.manifest import OBJECTS, ORIGINAL, SAMPLES, WEIGHTS, Manifest
 from tvmflow.errors import InputError
+from tvmflow.settings import Settings
 from tvmflow.store.files import sha256_of
 
 
@@ -33,6 +35,14 @@ def locate(bundle: str | os.PathLike[str]) -> Path:
 
         uri = resolve(uri)
     return store.fetch_folder(uri)
+
+
+def discard_if_downloaded(folder: Path, bundle: str | os.PathLike[str]) -> bool:
+    """Remove what `locate` gave for `bundle`, if that is a copy in the home's cache. Says whether it was."""
+    if not os.fspath(bundle).startswith(("s3://", "models:/")) or folder.parent != Settings().folder("cache/folders"):
+        return False
+    shutil.rmtree(folder, ignore_errors=True)
+    return True
 
 
 def check(folder: Path) -> Manifest:

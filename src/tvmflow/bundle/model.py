@@ -17,7 +17,7 @@ from tvmflow.bundle import files, runtime
 from tvmflow.bundle.inputs import Signature
 from tvmflow.bundle.manifest import BYTECODE, LIBRARY, WEIGHTS, Manifest, Port
 from tvmflow.bundle.threads import call_with_threads
-from tvmflow.errors import UnsupportedError
+from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.general.running import GeneralRunner
 from tvmflow.targets import check_loadable
 
@@ -27,6 +27,13 @@ _CHEAPER_TO_COPY = 32 << 10
 
 def load(bundle: str | os.PathLike[str]) -> "Model":
     """Load a bundle from a folder, a store URI or models:/NAME@champion."""
+    folder = files.locate(bundle)
+    try:
+        return Model(folder)
+    except InputError as error:
+        # The damage may be only in this machine's copy of a stored bundle, which would else be reused for ever.
+        if isinstance(error, UnsupportedError) or not files.discard_if_downloaded(folder, bundle):
+            raise
     return Model(files.locate(bundle))
 
 

@@ -61,10 +61,16 @@ def function(name: str) -> Any:
 def load_executable(bytecode: Path, kernels: bytes) -> Any:
     executable = function("relax.ExecutableLoadFromFile")(str(bytecode))
     # Under a path of its own: given a path that it has seen, dlopen returns the old library even after a rebuild.
-    with tempfile.TemporaryDirectory(prefix="tvmflow-") as folder:
-        path = Path(folder, "lib.so")
-        path.write_bytes(kernels)
-        executable.import_module(tvm_ffi.load_module(str(path)))
+    try:
+        with tempfile.TemporaryDirectory(prefix="tvmflow-") as folder:
+            path = Path(folder, "lib.so")
+            path.write_bytes(kernels)
+            executable.import_module(tvm_ffi.load_module(str(path)))
+    except (OSError, RuntimeError) as error:
+        raise TvmflowError(
+            f"cannot load the kernels of {bytecode.parent}: {error}. They are loaded from a copy in the temporary "
+            "folder (TMPDIR), which must have room and allow execution"
+        ) from error
     return executable
 
 

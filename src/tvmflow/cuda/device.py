@@ -1,7 +1,8 @@
 """The first visible GPU, through TVM's runtime and without the compiler. All work goes to the default stream."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import tvm_ffi
 from numpy.typing import NDArray
 
 from tvmflow.bundle import runtime
-from tvmflow.errors import UnsupportedError
+from tvmflow.errors import TvmflowError, UnsupportedError
 from tvmflow.hardware import Gpu
 
 _DEVICE = tvm_ffi.device("cuda:0")
@@ -38,10 +39,20 @@ def obstacle(gpu: Gpu) -> str | None:
     return None if runs(arch, gpu.arch) else f"this machine's {name} is {arch}"
 
 
+@contextmanager
+def _named_faults() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise TvmflowError(f"the GPU failed: {' '.join(str(error).split())[:300]}") from error
+
+
+@_named_faults()
 def allocate(nbytes: int) -> Any:
     return _empty((nbytes,), tvm_ffi.dtype("uint8"))
 
 
+@_named_faults()
 def upload(array: NDArray[Any]) -> Any:
     """A flat copy on the device."""
     flat = np.array(array, order="C", copy=None if array.flags.writeable else True).reshape(-1)
@@ -60,6 +71,7 @@ def from_host(call: Callable[..., Any], inputs: int, outputs: int) -> Callable[.
     """Let a bucket's function take its ports in main memory. A further argument is a tick, called when all is idle."""
     mirrors: list[Any] = []
 
+    @_named_faults()
     def call_from_host(*arguments: Any) -> None:
         tensors, ticks = arguments[: inputs + outputs], arguments[inputs + outputs :]
         if not mirrors:
