@@ -12,6 +12,11 @@ from tvmflow.hardware import Hardware
 from tvmflow.report import words
 
 CONNECT_SECONDS = 10
+LOST = "the connection to the Dask scheduler was lost; what was measured is kept"
+
+
+class NoWorkerError(TvmflowError):
+    """No worker has the hardware."""
 
 
 def require_extra() -> None:
@@ -46,11 +51,15 @@ def connect(address: str) -> Iterator[Any]:
         yield client
 
 
+def require_connected(client: Any) -> None:
+    if client.status != "running":
+        raise TvmflowError(LOST)
+
+
 def offers(client: Any) -> dict[str, dict[str, float]]:
     """Each worker's address, with the cores that it has of each kind of hardware."""
     # Once the scheduler is lost, scheduler_info gives its last answer again.
-    if client.status != "running":
-        raise TvmflowError("the connection to the Dask scheduler was lost")
+    require_connected(client)
     return {address: worker["resources"] for address, worker in client.scheduler_info(n_workers=-1)["workers"].items()}
 
 
@@ -68,7 +77,7 @@ def fitting(client: Any, hardware: Hardware) -> list[str]:
     name, offered = resource(hardware), offers(client)
     if found := [address for address, resources in offered.items() if resources.get(name, 0) >= hardware.threads]:
         return found
-    raise TvmflowError(
+    raise NoWorkerError(
         f"no Dask worker has {words.count(hardware.threads, 'core')} of {name}; the cluster has {describe(offered)}. "
         "Run `tvmflow dask-worker` on such a machine, or unset TVMFLOW_DASK_ADDRESS"
     )

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import dask
 import distributed
 from prefect import Task, get_client
+from prefect.context import TaskRunContext
 from prefect.settings import get_current_settings
 from prefect.states import Crashed
 from prefect.utilities.callables import get_call_parameters
@@ -24,7 +24,7 @@ from tvmflow.store.leases import lease
 
 # How long a run waits once its last worker has gone: enough for a supervisor to start it again.
 RETURN_SECONDS = 30.0
-_POLL_SECONDS = 1.0
+_LOOK_SECONDS = 1.0
 
 
 class DaskWorkers(Workers):
@@ -39,7 +39,13 @@ class DaskWorkers(Workers):
         return result
 
     def _run(self, task: Task[Any, R], calls: list[dict[str, Any]]) -> Iterator[R]:
-        with dask.annotate(resources={dask_pool.resource(self._hardware): self._hardware.threads}):
+        dask_pool.require_connected(self._runner.client)
+        # Prefect sends a calling task's arguments along, though they may be large or cannot be pickled.
+        caller = TaskRunContext.get()
+        with (
+            caller.model_copy(update={"parameters": {}}) if caller else nullcontext(),
+            dask.annotate(resources={dask_pool.resource(self._hardware): self._hardware.threads}),
+        ):
             pending = {(future := self._runner.submit(task, call)).wrapped_future: future for call in calls}
         try:
             while pending:
@@ -52,17 +58,18 @@ class DaskWorkers(Workers):
             self._abandon(pending)
 
     def _some_done(self, futures: list[Any]) -> list[Any]:
-        staffed = time.monotonic()
+        staffed = looked = time.monotonic()
         while not (done := [future for future in futures if future.done()]):
-            with suppress(TimeoutError, CancelledError):
-                distributed.wait(futures, _POLL_SECONDS, "FIRST_COMPLETED")
+            time.sleep(0.02)
+            if time.monotonic() - looked < _LOOK_SECONDS:
                 continue
             try:
                 dask_pool.fitting(self._runner.client, self._hardware)
                 staffed = time.monotonic()
-            except TvmflowError as error:
+            except dask_pool.NoWorkerError as error:
                 if time.monotonic() - staffed >= RETURN_SECONDS:
                     raise TvmflowError(f"the run lost its last worker, and keeps what was measured: {error}") from None
+            looked = time.monotonic()
         return done
 
     def _abandon(self, pending: dict[Any, Any]) -> None:
@@ -76,13 +83,13 @@ class DaskWorkers(Workers):
 
 def _state_of(future: Any, name: str) -> Any:
     try:
-        return future.result(timeout=5 * _POLL_SECONDS)
+        return future.result(timeout=5)
     except TimeoutError:
         return None  # its worker died with the result, so it runs again
     except distributed.KilledWorker as error:
         raise TvmflowError(f"several Dask workers died while they ran {name}; see their logs") from error
-    except CancelledError as error:
-        raise TvmflowError("the connection to the Dask scheduler was lost; what was measured is kept") from error
+    except distributed.CancelledError as error:
+        raise TvmflowError(dask_pool.LOST) from error
 
 
 @contextmanager

@@ -59,9 +59,11 @@ async def _work(address: str, hardware: Sequence[Hardware], announce: Callable[[
     import distributed
 
     with dask_pool.reaching(address):
-        # It listens on the interface that leads to the scheduler. No nanny: native code runs in child processes.
+        # No nanny: native code runs in child processes.
         worker: Any = await distributed.Worker(
             address,
+            # Left to itself it would announce this interface, but listen on all.
+            host=distributed.comm.get_local_address_for(address),
             name=f"{socket.gethostname()}-{uuid.uuid4().hex[:6]}",
             resources={dask_pool.resource(kind): kind.threads for kind in hardware},
             nthreads=max(1, measure.PARALLEL_BUILDS // BATCH),

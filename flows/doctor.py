@@ -123,7 +123,7 @@ def _dask() -> str:
     with dask_pool.connect(address) as cluster:
         try:
             dask_pool.fitting(cluster, isolation.call(host, 1))
-        except TvmflowError as error:
+        except dask_pool.NoWorkerError as error:
             raise _Caution(str(error)) from error
         return f"{address} has {dask_pool.describe(dask_pool.offers(cluster))}"
 

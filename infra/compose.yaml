@@ -107,6 +107,10 @@ services:
   dask-scheduler:
     <<: *tvmflow
     command: [dask, scheduler, --host=0.0.0.0, --port=8786, --no-dashboard, "--dashboard-address=0.0.0.0:8787"]
+    environment:
+      # Its profiler and its 50 ticks a second would disturb timings.
+      DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL: 1s
+      DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED: "false"
     healthcheck:
       <<: *health
       test: [CMD, curl, -fsS, "http://127.0.0.1:8787/health"]

@@ -10,7 +10,13 @@ esac
 
 # SeaweedFS would make this key an administrator.
 unset AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY
-quoted() { tr -d '\n' <"$infra/$1" | sed 's/"/\\"/g'; }
+
+# The policies are in Amazon's terms. SeaweedFS has names of its own for the steps of a multipart upload, and takes
+# the prefix of a listing for its resource.
+quoted() {
+  sed -e 's|"s3:PutObject"|&, "s3:CreateMultipartUpload", "s3:UploadPart", "s3:CompleteMultipartUpload"|' \
+    -e 's|"arn:aws:s3:::tvmflow"|&, "arn:aws:s3:::tvmflow/*"|' -e 's|"|\\"|g' "$infra/$1" | tr -d '\n'
+}
 umask 077
 cat >"$data/identities.json" <<END
 {

@@ -23,7 +23,7 @@ WEED = shutil.which("weed", path=f"{Path(__file__).parents[1] / '.tools/seaweedf
 def require(tool: str, path: str | None = None) -> str:
     """A program's path. Where it is missing the test is skipped, or in CI fails."""
     if not (found := shutil.which(tool, path=path)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{tool} is not installed")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{tool} is not installed: run `make tools`")
     return str(found)
 
 
@@ -47,7 +47,7 @@ def s3_server(folder: Path) -> Iterator[str]:
     if WEED:
         command = _seaweedfs_command(folder, port, other_ports)
     else:
-        assert not os.environ.get("CI"), "CI must test S3 against SeaweedFS: run `make seaweedfs`"
+        assert not os.environ.get("CI"), "CI must test S3 against SeaweedFS: run `make tools`"
         warnings.warn("SeaweedFS is not installed: testing S3 against moto's server", stacklevel=1)
         command = [sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={port}"]
     log = folder / "server.log"

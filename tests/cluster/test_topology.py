@@ -1,10 +1,13 @@
 """The compose file, and its services at work as native processes. The tests share them, and run in this order."""
 
+import math
 import os
 import re
 import signal
 import subprocess
 import sys
+import threading
+import time
 
 import boto3
 import httpx
@@ -19,10 +22,12 @@ from tests.servers import wait_until
 from tests.spine import models
 from tests.tuning.toys import PAPER_CPU
 from tvmflow import isolation, records
-from tvmflow.errors import TvmflowError
+from tvmflow.errors import InputError, TvmflowError
 from tvmflow.flows import cluster, dask_pool, doctor
 from tvmflow.hardware import host
+from tvmflow.job import ModelSpec
 from tvmflow.store import StoreError, leases, open_store
+from tvmflow.targets import HERE
 from tvmflow.upkeep import prune
 
 LOGIN = ("tvmflow", SECRETS["UI_PASSWORD"])
@@ -110,6 +115,7 @@ def test_a_deployed_run_outlives_one_of_two_workers(team, monkeypatch, tmp_path)
         "worker",
         address,
         "--no-nanny",
+        "--host=127.0.0.1",
         "--resources=other=64",
         "--dashboard-address=127.0.0.1:0",
     ]
@@ -180,8 +186,12 @@ def test_doctor_and_prune_on_the_team_s_servers(team, prefect_settings, monkeypa
 
 def test_a_run_fails_soon_without_a_worker_that_fits(team, prefect_settings, monkeypatch):
     from prefect import flow, get_client, task
+    from prefect.cache_policies import NO_CACHE
+    from prefect.runtime import task_run
 
+    from tvmflow import tracking
     from tvmflow.flows import dask_runner, dask_worker
+    from tvmflow.tasks.bundles import challenge
 
     hardware, store = isolation.call(host, 1), open_store()
     assert cluster.check(hardware).startswith("1 Dask worker at tcp://")
@@ -196,32 +206,45 @@ def test_a_run_fails_soon_without_a_worker_that_fits(team, prefect_settings, mon
     @task
     def on_worker(deed):
         if deed == "refuse":
-            raise tvmflow.errors.InputError("refused there")
-        from prefect.events.worker import EventsWorker
-
-        EventsWorker.drain_all(timeout=60)
+            raise InputError("refused there")
+        with get_client(sync_client=True) as client:
+            while not client.request(
+                "POST", "/task_runs/count", json={"task_runs": {"id": {"any_": [task_run.id]}}}
+            ).json():
+                time.sleep(0.5)
         os.kill(os.getpid(), signal.SIGKILL)
+
+    @task(cache_policy=NO_CACHE)
+    def publish(workers):
+        """As in the flow: the caller of the duel has arguments that cannot be pickled."""
+        champion = tracking.resolve("models:/small@champion")
+        return workers.call(challenge, ModelSpec(model="small.onnx"), champion, 0.5, HERE, champion)
 
     @flow
     def doomed():
         with cluster.workers(hardware, store) as workers:
-            with pytest.raises(tvmflow.errors.InputError, match="refused there"):
+            assert publish(workers).speedup > 0
+            with pytest.raises(InputError, match="refused there"):
                 workers.call(on_worker, "refuse")
-            list(workers.map(on_worker, ["die", "never starts"]))
+            with pytest.raises(TvmflowError, match=r"lost its last worker.*the cluster has no worker"):
+                list(workers.map(on_worker, ["die", "never starts"]))
+            monkeypatch.setattr(dask_runner, "RETURN_SECONDS", math.inf)
+            threading.Timer(1, team.kill, ["dask-scheduler"]).start()
+            for _ in ("while it waits", "before it asks"):
+                with pytest.raises(TvmflowError, match="connection to the Dask scheduler was lost"):
+                    workers.call(on_worker, "never starts")
 
-    monkeypatch.setattr(dask_runner, "RETURN_SECONDS", 3)
+    monkeypatch.setattr(dask_runner, "RETURN_SECONDS", 1)
     state = doomed(return_state=True)
-    with pytest.raises(TvmflowError, match=r"lost its last worker.*the cluster has no worker"):
-        state.result()
+    state.result()
 
     def states():
         with get_client(sync_client=True) as client:
             query = {"flow_runs": {"id": {"any_": [str(state.state_details.flow_run_id)]}}}
             return sorted(run["state_type"] for run in client.request("POST", "/task_runs/filter", json=query).json())
 
-    wait_until(lambda: states() == ["CRASHED", "FAILED"], lambda: str(states()))
+    wait_until(lambda: states() == ["COMPLETED", "COMPLETED", "CRASHED", "FAILED"], lambda: str(states()))
 
-    team.kill("dask-scheduler")
     monkeypatch.setattr(dask_pool, "CONNECT_SECONDS", 1)
     with pytest.raises(TvmflowError, match=r"the Dask scheduler at .* does not answer"):
         cluster.check(hardware)

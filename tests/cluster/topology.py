@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -62,24 +61,17 @@ class Topology:
         self.unused_port, *free = servers.free_ports(len(_PORTS) + 8)
         self.ports, self._spare_ports = dict(zip(_PORTS, map(str, free), strict=False)), free[len(_PORTS) :]
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._healthy: set[str] = set()
         self._inherited = dict(os.environ)
         (folder / "locks").mkdir()
 
     def up(self, *names: str) -> None:
-        """Start these services after those that they depend on, and wait until all are healthy. `a.2` is a second a."""
-        names = tuple(name for name in names if name not in self.processes)
-        if needed := {other for name in names for other in self._service(name).get("depends_on", ())}:
-            self.up(*sorted(needed))
-        for name in names:
-            if name not in self.processes:
-                self._start(name)
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(self._wait_until_healthy, names))
-        if "postgres" in names:
-            login = ["--host=127.0.0.1", f"--port={self.ports['5432']}", "--username=tvmflow", "--dbname=postgres"]
-            script = self._service("postgres")["volumes"][1]["source"]
-            environment = self._process_environment("postgres") | {"PGPASSWORD": SECRETS["POSTGRES_PASSWORD"]}
-            subprocess.run(["psql", *login, "-q", "-v", "ON_ERROR_STOP=1", "-f", script], env=environment, check=True)
+        """Start these services, each once those that it needs are healthy, and wait. `a.2` is a second `a`."""
+        servers.wait_until(
+            lambda: all([self._advance(name) for name in names]),  # noqa: C419 - none must wait for the one before
+            lambda: "".join(f"\n{name}:\n{self.log(name)[-2000:]}" for name in self.processes.keys() - self._healthy),
+            pause=1,
+        )
 
     def kill(self, name: str) -> None:
         if (process := self.processes[name]).poll() is not None:
@@ -138,12 +130,24 @@ class Topology:
         subprocess.run(initdb, cwd=home, user=user, env=environment, check=True, stdout=subprocess.DEVNULL)
         return ["postgres", "-D", "data", "-F", "-h", "127.0.0.1", "-p", self.ports["5432"], "-k", str(home)]
 
-    def _wait_until_healthy(self, name: str) -> None:
-        kind, *words = (self._native(word, name) for word in self._service(name)["healthcheck"]["test"])
+    def _create_databases(self) -> None:
+        login = ["--host=127.0.0.1", f"--port={self.ports['5432']}", "--username=tvmflow", "--dbname=postgres"]
+        [script] = (volume["source"] for volume in self._service("postgres")["volumes"] if volume["type"] == "bind")
+        environment = self._process_environment("postgres") | {"PGPASSWORD": SECRETS["POSTGRES_PASSWORD"]}
+        subprocess.run(["psql", *login, "-q", "-v", "ON_ERROR_STOP=1", "-f", script], env=environment, check=True)
 
-        def healthy() -> bool:
+    def _advance(self, name: str) -> bool:
+        """Take the service a step further if it can go on, and say whether it is healthy."""
+        service = self._service(name)
+        if name not in self.processes:
+            if all([self._advance(other) for other in service.get("depends_on", ())]):  # noqa: C419
+                self._start(name)
+        elif name not in self._healthy:
             assert self.processes[name].poll() is None, f"{name} has ended:\n{self.log(name)[-3000:]}"
+            kind, *words = (self._native(word, name) for word in service["healthcheck"]["test"])
             command = ["sh", "-c", *words] if kind == "CMD-SHELL" else words
-            return not subprocess.run(command, env=self._process_environment(name), capture_output=True).returncode
-
-        servers.wait_until(healthy, lambda: f"{name} is not healthy:\n{self.log(name)[-3000:]}", pause=0.5)
+            if not subprocess.run(command, env=self._process_environment(name), capture_output=True).returncode:
+                self._healthy.add(name)
+                if name == "postgres":
+                    self._create_databases()
+        return name in self._healthy

@@ -46,7 +46,7 @@ def list_records(
         return
     console = output.console()
     for hardware in dict.fromkeys(record.hardware for record in shown):
-        console.print(f"{hardware.name} ({hardware.cpu}), {words.count(hardware.threads, 'thread')}", style="bold")
+        console.print(f"{hardware.label}, {words.count(hardware.threads, 'thread')}", style="bold")
         rows = [
             [
                 r.op,

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-import tempfile
+import uuid
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -99,7 +99,7 @@ def fetch_folder(uri: str) -> Path:
     cache = Settings().folder("cache/folders")
     copy = cache / hashlib.sha256(store.uri.encode() + b"\n" + version).hexdigest()
     if not copy.is_dir():
-        partial = Path(tempfile.mkdtemp(dir=cache, prefix="."))
+        partial = cache / f".{uuid.uuid4().hex}"
         try:
             for name in names:
                 store.get_file(name, partial / name)

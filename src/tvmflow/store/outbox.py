@@ -63,7 +63,7 @@ def deliver(store: Store) -> int:
     for key, data in waiting.items():
         store.put(key, data)
         of(store).delete(key)
+    _paused_until.pop(store.uri, None)
     if waiting:
-        _paused_until.pop(store.uri, None)
         log.info("delivered %d kept objects to %s", len(waiting), store.uri)
     return len(waiting)
