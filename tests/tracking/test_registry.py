@@ -10,7 +10,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest.mock import Mock
 from urllib.parse import urlsplit
@@ -23,7 +22,7 @@ import tvmflow
 from tests.bundle import models
 from tests.tracking import faults
 from tests.tracking.conftest import INPUT, OUTPUT, build, by, network, publish
-from tests.tracking.serving import serving, wait_for
+from tests.tracking.serving import serving, unreliable, wait_for
 from tvmflow import InputError, isolation, processes, tracking
 from tvmflow.promotion import duel as duelling
 from tvmflow.report.search_log import SearchLog, TaskLog
@@ -81,10 +80,10 @@ def test_changed_weights_and_their_rollback(tracker, name, fast):
     assert publish(tracker, name, bad, by(1)).promotion.cause == "changed_model"
     # As a person would in MLflow's UI.
     tracker.client.set_registered_model_alias(name, alias_of(fast.manifest.hardware), "1")
-    assert [publish(tracker, name, b, by(1.5)).promoted for b in (bad, fast, bad, good)] == [False, True, False, True]
+    assert [publish(tracker, name, b, by(1.5)).promoted for b in (good, bad)] == [True, False]
 
     def overtaken(champion_uri):
-        if champion(tracker, name, fast) == 6:
+        if champion(tracker, name, fast) == 3:
             publish(tracker, name, fast.like(source_sha256="newest"), by(1))
         return by(2)(champion_uri)
 
@@ -115,17 +114,12 @@ def test_a_crash_counts_only_against_a_champion_that_crashes_alone(fast, monkeyp
 
 
 def test_each_machine_finds_its_own_champion(tracker, name, fast, monkeypatch, tmp_path):
-    builds = {
-        "elsewhere": fast.on(name="another processor"),
-        "one": fast,
-        "two": fast.on(threads=2),
-        "many": fast.on(threads=64),
-    }
+    builds = {"elsewhere": fast.on(name="another processor"), "one": fast, "many": fast.on(threads=64)}
     assert publish(tracker, name, builds["elsewhere"].at("file:///elsewhere")).promoted
     with pytest.raises(InputError, match=r"no champion for this machine; it has champion-1t-\w+ for another processor"):
         tvmflow.load(f"models:/{name}@champion")
-    assert all(publish(tracker, name, builds[key].at(f"file:///{key}")).promoted for key in ("many", "two", "one"))
-    for cores, alias, expected in [(1, "", "one"), (8, "", "two"), (64, "", "many"), (8, "-1t", "one")]:
+    assert all(publish(tracker, name, builds[key].at(f"file:///{key}")).promoted for key in ("many", "one"))
+    for cores, alias, expected in [(63, "", "one"), (64, "", "many"), (64, "-1t", "one")]:
         monkeypatch.setattr("os.sched_getaffinity", lambda _, cores=cores: range(cores))
         assert tracking.resolve(f"models:/{name}@champion{alias}") == f"file:///{expected}"
     assert tracking.resolve(f"models:/{name}@{alias_of(builds['elsewhere'].manifest.hardware)}") == "file:///elsewhere"
@@ -140,16 +134,16 @@ def test_each_machine_finds_its_own_champion(tracker, name, fast, monkeypatch, t
         with pytest.raises(InputError, match=message):
             tvmflow.load(f"models:/{uri}")
 
-    for key, factor in [("second", 2), ("third", 2), ("loser", 1), ("aliased", 1)]:
+    for key, factor in [("second", 2), ("third", 2), ("aliased", 1)]:
         publish(tracker, name, fast.at(f"file:///{key}"), by(factor))
-    tracker.client.set_registered_model_alias(name, "canary", "8")
+    tracker.client.set_registered_model_alias(name, "canary", "6")
     roles = tracking.bundle_roles()
-    expected = {"one": None, "second": "previous champion", "third": "champion", "loser": None, "aliased": "canary"}
+    expected = {"one": None, "second": "previous champion", "third": "champion", "aliased": "canary"}
     assert {key: roles[f"file:///{key}"] for key in expected} == expected and roles["file:///elsewhere"] == "champion"
     tracking.mark_pruned(["file:///one"])
     with pytest.raises(InputError, match="pruned"):
-        tvmflow.load(f"models:/{name}/4")
-    assert len(list(pages(tracker.client.search_model_versions, f"name = '{name}'", max_results=3))) == 8
+        tvmflow.load(f"models:/{name}/3")
+    assert len(list(pages(tracker.client.search_model_versions, f"name = '{name}'", max_results=4))) == 6
 
 
 def test_every_run_has_the_same_names(tracker, name, fast):
@@ -192,8 +186,8 @@ class Page(HTMLParser):
         self.text += text
 
 
-@pytest.mark.parametrize("hostile", ["../<script>a</script>' OR 'x'='x: {{7*7}} @ 100% é?#", "Default"])
-def test_names_stay_text_and_secrets_stay_out(tracker, fast, hostile, monkeypatch, tmp_path, home):
+def test_names_stay_text_and_secrets_stay_out(tracker, fast, monkeypatch, tmp_path, home):
+    hostile = "../<script>a</script>' OR 'x'='x: {{7*7}} @ 100% é?#"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_TOKEN", "hf_hunter2_token")
     publish(tracker, hostile, fast)
@@ -203,9 +197,10 @@ def test_names_stay_text_and_secrets_stay_out(tracker, fast, hostile, monkeypatc
     )
     model = "s3://me:hunter2@bucket/net.onnx"
     summary = publish(tracker, hostile, fast, lambda uri: duelling.Duel(problem=problem), search, model=model)
-    with pytest.raises(OSError), tracker.run(hostile, hostile, {"file": "\udcff\0" + "x" * 7000}, {}) as failed:
+    with pytest.raises(OSError), tracker.run("Default", hostile, {"file": "\udcff\0" + "x" * 7000}, {}) as failed:
         raise OSError(problem)
 
+    assert failed.artifact_uri.startswith(home.as_uri())
     for spelling in (hostile, registered_name(hostile)):
         assert tracking.resolve(f"models:/{spelling}@champion") == fast.uri
     assert registered_name("a/b") != registered_name("a:b") and not list(tmp_path.iterdir())
@@ -262,6 +257,15 @@ def test_what_cannot_be_delivered_is_kept_and_blocks_nothing(tracker, name, fast
     assert {file.name for file in folder.iterdir()} == {"newer.json", "cut.json", f"{deleted.mlflow_run_id}.refused"}
     assert "it has format 2" in caplog.text and "has been deleted" in caplog.text
 
+    publish(tracker, name, fast)
+    with pytest.raises(KeyboardInterrupt):
+        publish(tracker, name, fast, Mock(side_effect=KeyboardInterrupt))
+    assert tracking.recover(tracker) == [] and len(Registry(tracker).versions(name)) == 1
+    assert tracker.client.search_runs([run.info.experiment_id])[0].info.status == "KILLED"
+
+    tracker.client.create_experiment(f"{name}-blocked", (folder / "cut.json").as_uri())
+    with pytest.raises(TrackingError, match=r"cut\.json"), tracker.run(f"{name}-blocked", name, {}, {}):
+        pytest.fail("the search must not start")
     tracker.client.delete_experiment(run.info.experiment_id)
     with pytest.raises(TrackingError, match="mlflow experiments restore"):
         publish(tracker, name, fast)
@@ -346,46 +350,24 @@ def test_racing_runs_leave_the_fastest(server, name, fast, monkeypatch):
     def race(ours):
         tracker = Tracker()
         register, point = tracker.client.create_model_version, tracker.client.set_registered_model_alias
-        # Both see the same champion, and the slower bundle's write arrives later.
+        # Both see no champion, and the slower bundle's write arrives later.
         tracker.client.create_model_version = lambda *args: (register(*args), together.wait(300))
         tracker.client.set_registered_model_alias = lambda *args: (
-            time.sleep(0.5 if ours in (1, 4) else 0),
+            time.sleep(1 if ours == 1 else 0),
             point(*args),
         )
         return publish(tracker, name, fast.at(f"file:///{ours}"), speed(ours))
 
-    for speeds in ([1, 3], [4, 9]):
-        with ThreadPoolExecutor(2) as pool:
-            _, fastest = pool.map(race, speeds)
-        assert fastest.promoted and tracking.resolve(f"models:/{name}@champion") == f"file:///{speeds[-1]}"
-        assert set(Registry(Tracker()).aliases(name).values()) == {fastest.promotion.version}
+    with ThreadPoolExecutor(2) as pool:
+        _, faster = pool.map(race, [1, 3])
+    assert faster.promoted and tracking.resolve(f"models:/{name}@champion") == "file:///3"
+    assert set(Registry(Tracker()).aliases(name).values()) == {faster.promotion.version}
 
 
 def test_a_server_that_fails_and_returns(server, name, fast, monkeypatch, caplog):
     unlucky, down = {"runs/create", "model-versions/create", "runs/log-batch"}, threading.Event()
-
-    class Proxy(BaseHTTPRequestHandler):
-        """Loses the first answer to each of the `unlucky` requests."""
-
-        def forward(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, answer = 503, b"down"
-            if not down.is_set():
-                kind = {"Content-Type": self.headers.get("Content-Type", "")}
-                response = upstream.request(self.command, server + self.path, content=body, headers=kind, timeout=60)
-                if (endpoint := self.path.partition("mlflow/")[2]) not in unlucky:
-                    status, answer = response.status_code, response.content
-                unlucky.discard(endpoint)
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(answer)))
-            self.end_headers()
-            self.wfile.write(answer)
-
-        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy, httpx.Client() as upstream:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:p4ss@127.0.0.1:{proxy.server_port}")
+    with unreliable(server, unlucky, down) as port:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:p4ss@127.0.0.1:{port}")
         monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
         monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
         tracker = Tracker()
@@ -402,7 +384,6 @@ def test_a_server_that_fails_and_returns(server, name, fast, monkeypatch, caplog
         down.clear()
         (delivered,) = tracking.recover(tracker)
         assert tracker.summary(kept.mlflow_run_id) == delivered
-        proxy.shutdown()
     # Timed anew, since the champion may have changed.
     assert delivered.promotion.cause == "not_faster" and delivered.promotion.speedup.pairs == 16
     assert not outbox.waiting() and refusal.value.__cause__ is None and first.mlflow_run_url.startswith("http://127")

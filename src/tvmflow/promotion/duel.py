@@ -19,6 +19,8 @@ from tvmflow.targets.options import HERE, TargetOptions
 _BOUTS = 3
 _PAIRS = 16
 _TURN_SECONDS = 0.015
+# Beside a run as long as this, filling the caches does not count.
+_LONG_RUN_SECONDS = 0.25
 # The chance that noise alone puts the true speedup below the stated range, or above it.
 _RISK = 0.001
 _SHAPES_NAMED = 3
@@ -82,11 +84,13 @@ def _duel(challenger_uri: str, champion_uri: str, margin: float, where: TargetOp
 
 def _ratios(place: Place, challenger: Model, champion: Model, inputs: Sequence[Inputs]) -> list[float]:
     def turn(model: Model) -> float:
-        times: list[float] = []
-        deadline = time.monotonic() + _TURN_SECONDS
-        while not times or time.monotonic() < deadline:
-            times.append(sum(place.seconds(model, arrays) for arrays in inputs))
-        return statistics.median(times)
+        """Its quickest run: other processes only ever add time, and so do the caches that the rival has left."""
+        best, runs, started = math.inf, 0, time.monotonic()
+        while True:
+            best, runs = min(best, sum(place.seconds(model, arrays) for arrays in inputs)), runs + 1
+            spent = time.monotonic() - started
+            if best > _LONG_RUN_SECONDS or (spent > _TURN_SECONDS and runs >= (2 if best > _TURN_SECONDS else 5)):
+                return best
 
     for model in (challenger, champion):
         turn(model)

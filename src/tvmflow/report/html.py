@@ -79,10 +79,10 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: scrub(value) if type(value) is str and len(value) >= 8 else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.globals |= {"words": words, "peer_names": PEER_NAMES, "headroom": _headroom}
     environment.filters |= {"ms": lambda ms: words.duration(ms and ms / 1e3), "percent": "{:.2%}".format}
+    environment.filters["scrub"] = scrub
     return environment.from_string(resources.files(__package__).joinpath("report.html.j2").read_text("utf-8"))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from tvmflow.bundle.manifest import Frozen, Manifest
+from tvmflow.credentials import scrub
 
 if TYPE_CHECKING:
     from tvmflow.report.summary import Summary
@@ -65,7 +66,8 @@ def kernel_rows(summary: "Summary", manifest: Manifest, search: SearchLog) -> li
         fields: dict[str, Any] = kernel.model_dump(include={"op", "config", "status", "task_key"})
         rows.append(
             KernelRow(
-                **fields | task.model_dump(include={"trials", "failed", "problem"}),
+                **fields | task.model_dump(include={"trials", "failed"}),
+                problem=task.problem and scrub(task.problem),
                 shapes=kernel.summary,
                 calls=round(count, 3),
                 ms_in_model=spent,

@@ -57,8 +57,8 @@ def print_benchmarks(console: Console, name: str, benchmarks: Sequence[Benchmark
         if ratio := speedup(benchmarks, peer):
             style = "bold green" if ratio >= 1.05 else "bold yellow"
             console.print(Text.assemble(f"{name} is ", (words.comparison(ratio, title), style)), soft_wrap=True)
-        elif any(peer in benchmark.skipped for benchmark in benchmarks):
-            console.print(f"{title} cannot run {name}, so there is no comparison", soft_wrap=True)
+        elif reason := next((b.skipped[peer] for b in benchmarks if peer in b.skipped), None):
+            console.print(f"{title} cannot run {name}, so there is no comparison: {reason}", soft_wrap=True)
 
 
 def print_verdict(console: Console, summary: Summary) -> None:

@@ -53,7 +53,3 @@ def comparison(speedup: float, peer: str) -> str:
 def markdown(text: str) -> str:
     """One line that Markdown shows as it is, in a table's cell too."""
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(text.split()))
-
-
-def without_credentials(uri: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", uri.partition("?")[0])

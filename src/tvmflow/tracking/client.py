@@ -42,6 +42,7 @@ class Connection:
                 stack.enter_context(FileLock(folder / "database.lock"))
             self.client = MlflowClient(self.uri)
             self.client.search_experiments(max_results=1)
+            self.client.search_registered_models(max_results=1)
 
     @contextmanager
     def explained(self) -> Iterator[None]:

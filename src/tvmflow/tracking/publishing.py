@@ -43,9 +43,20 @@ def publish(run: Run, summary: S, manifest: Manifest, search: SearchLog, job: Jo
     summary = summary.model_copy(update={"mlflow_run_url": run.url})
     result = outbox.Result(summary=summary, manifest=manifest, search=search, options=options, where=job.where)
     parcel, decision = outbox.Parcel(run_id=run.id, ended=now(), result=result), None
+
+    @cache
+    def duel_once(champion_uri: str) -> Duel | None:
+        try:
+            return duel(champion_uri)
+        except BaseException as error:
+            if not isinstance(error, Exception):  # cancelled: no later run may promote it
+                outbox.remove(run.id)
+            raise
+
     with outbox.posted(parcel):
         try:
-            decision = retrying(partial(_judge, run, result, cache(duel)))
+            retrying(partial(run.tracker.reopen, run.id))
+            decision = retrying(partial(_judge, run, result, duel_once))
             retrying(partial(_finish, run, result, decision, parcel.ended))
             outbox.remove(run.id)
         except Exception as error:
@@ -177,7 +188,7 @@ def _finish(run: Run, result: outbox.Result, decision: Decision, ended: int) -> 
         "report.html": _keep_report(result, decision),
         "summary.json": scrub_values(summary.model_dump(mode="json")),
         "manifest.json": manifest.model_dump(mode="json"),
-        _TABLE: {"columns": list(KernelRow.model_fields), "data": scrub_values([[v for _, v in row] for row in rows])},
+        _TABLE: {"columns": list(KernelRow.model_fields), "data": [[value for _, value in row] for row in rows]},
     }
     run.finish(experiment.metrics(summary), experiment.curves(result.search.curve), tags, documents, ended)
 

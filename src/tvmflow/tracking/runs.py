@@ -40,8 +40,10 @@ class Tracker(Connection):
         threading.Thread(target=self._beat, args=(run.id, over), daemon=True).start()
         try:
             with self.explained():
-                values = [Param(key, _text(str(value), MAX_PARAM_VAL_LENGTH)) for key, value in params.items()]
-                self.client.log_batch(run.id, params=values)
+                values = {key: _text(str(value)) for key, value in params.items()}
+                # Uncut, and now: a place for artifacts that cannot be written is found before the search.
+                self.client.log_dict(run.id, values, "params.json")
+                self.client.log_batch(run.id, params=[Param(k, v[:MAX_PARAM_VAL_LENGTH]) for k, v in values.items()])
             yield run
         except BaseException as error:
             if not run.finished:
@@ -186,6 +188,6 @@ def now() -> int:
     return int(time.time() * 1000)
 
 
-def _text(text: str, length: int) -> str:
+def _text(text: str, length: int | None = None) -> str:
     """As every database takes it: PostgreSQL refuses NUL, and all refuse a file name's undecodable bytes."""
     return scrub(text).replace("\0", "\\0").encode(errors="backslashreplace").decode()[:length]
