@@ -11,7 +11,7 @@ demo: | $(filter .tools/%,$(UV))
 	$(BIN)/tvmflow optimize --job deployments/jobs/hifigan.yaml
 
 test: lint tools
-	$(BIN)/python -m tests.arm.runtime
+	UV=$(UV) $(BIN)/python -m tests.arm.runtime
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: install
