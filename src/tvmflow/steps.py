@@ -12,6 +12,7 @@ from tvmflow.bundle import files
 from tvmflow.bundle.manifest import Frozen, Manifest, Verification
 from tvmflow.bundle.program import count_tasks
 from tvmflow.controls import Controls
+from tvmflow.evaluation.timing import timing_inputs
 from tvmflow.evaluation.verification import DEFAULT_RTOL
 from tvmflow.hardware import Hardware, host
 from tvmflow.job import ModelSpec, slug
@@ -21,7 +22,9 @@ from tvmflow.store.local import LocalStore
 from tvmflow.targets import HERE, TargetOptions
 
 log = logging.getLogger(__name__)
-_BENCHMARK_SECONDS = 2.0
+_BENCHMARK_SECONDS, _LEAST_BENCHMARK_SECONDS = 2.0, 0.3
+# A short model is timed as well by this many runs as by more.
+_ENOUGH_RUNS = 500
 
 
 class StoredModel(Frozen):
@@ -112,8 +115,13 @@ def benchmark_bundle(uri: str, where: TargetOptions = HERE) -> list[evaluation.B
     def benchmark(place: remote.Place) -> list[evaluation.Benchmark]:
         model = place.load(uri)
         count = len(model.manifest.buckets)
-        seconds = _BENCHMARK_SECONDS / min(count, 4)
-        return [place.benchmark(model, ["onnxruntime"], None, bucket, seconds) for bucket in range(count)]
+        benchmarks = []
+        for bucket in range(count):
+            inputs = timing_inputs(model, None, bucket)
+            enough = _ENOUGH_RUNS * min(place.seconds(model, inputs) for _ in range(2))
+            seconds = min(_BENCHMARK_SECONDS / min(count, 4), max(_LEAST_BENCHMARK_SECONDS, enough))
+            benchmarks.append(place.benchmark(model, ["onnxruntime"], inputs, bucket, seconds))
+        return benchmarks
 
     benchmarks = remote.on_machine(where, benchmark)
     for peer, reason in benchmarks[0].skipped.items():

@@ -4,7 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.isolation.test_calls import wait_until
-from tvmflow import isolation
+from tests.spine import models
+from tests.tuning.toys import PAPER_CPU
+from tvmflow import api, frontend, isolation
+from tvmflow.controls import DEFAULT_CONTROLS
 
 LOCKS = {"build": isolation.building, "time": isolation.exclusive_timing}
 
@@ -56,3 +59,17 @@ def test_the_holder_and_its_calls_do_not_wait_for_themselves():
         assert gets_in("time") and isolation.call(gets_in, "time") and isolation.call(gets_in, "build")
     with isolation.building(), pytest.raises(RuntimeError, match="itself"):
         gets_in("time")
+
+
+def test_importing_and_planning_keep_timings_out(tmp_path, monkeypatch):
+    could_time = []
+
+    def watched(function):
+        return lambda *args, **options: (
+            could_time.append(from_another_thread(gets_in, "time")) or function(*args, **options)
+        )
+
+    monkeypatch.setattr(frontend, "import_model", watched(frontend.import_model))
+    monkeypatch.setattr(api, "make_programs", watched(api.make_programs))
+    assert api.plan(api.import_model(str(models.dense(tmp_path / "m.onnx"))), PAPER_CPU, DEFAULT_CONTROLS)
+    assert could_time == [False, False]

@@ -113,3 +113,14 @@ def test_weights_are_flushed_when_the_model_outgrows_the_cache():
         return scheduler([Workload("model", {Hill(size=1 << 18): count})], **options).next_round()[0].cache_flush
 
     assert [flushes(1), flushes(8), flushes(1, cache_flush="on"), flushes(8, cache_flush="off")] == [0, 1, 1, 0]
+
+
+def test_a_round_has_work_for_every_worker():
+    search = Scheduler([Workload("model", {SMALL: 1, LARGE: 1})], PAPER_CPU, Options(), open_store(), workers=16)
+    timed = Standing(tried=1, best="default", default_seconds=1, best_seconds=1)
+    search.update([Result(index=job.index, standing=timed, measured=1) for job in search.next_round()])
+    jobs = search.next_round()
+    assert len({job.name for job in jobs}) == len(jobs) >= 16
+    assert sum(job.trials for job in jobs) == 128 and max(job.trials for job in jobs) <= 8
+    lanes = [job.lane for job in jobs if job.index == 0]
+    assert lanes == [(lane, len(lanes)) for lane in range(len(lanes))]

@@ -139,14 +139,18 @@ def test_what_compile_does_for_a_task_with_no_record():
     known, missing = Scale(), Scale(size=48, behaviours=("slow", "fine"))
     given = [Record.of(known, host(1), way(0), seconds=[1e-6], relative=1)]
 
+    search = scheduler(known, missing, trials=0)
+
     def winners(on_missing):
-        found = tuning.records_for_compile({known: 1, missing: 2}, host(1), open_store(), given, on_missing)
+        tasks = {known: 1, missing: 2}
+        found = tuning.records_for_compile(tasks, host(1), open_store(), given, on_missing, search=search)
         return {key: record.config for key, record in found.winners.items()}
 
     assert winners("default") == {known.key: way(0)}
     with pytest.raises(InputError, match=r"1 of 2 tasks: 1 \(scale 48\)"):
         winners("error")
     assert winners("sample") == winners("error") == {known.key: way(0), missing.key: way(1)}
+    assert search.measured == search.progress()[1].trials == 2 and search.seconds > 0
 
 
 def test_a_real_convolution_on_two_threads_with_flushed_weights():
@@ -198,3 +202,14 @@ def test_a_default_that_does_not_build_gives_way_to_another_candidate(caplog):
     task = Scale(behaviours=("build crashes", "fine"))
     [(choice, code)] = compile_kernels([choose(task, host(1), None, None)], host(1), None)
     assert choice.candidate == way(1) and code and "does not build" in caplog.text
+
+
+def test_lanes_try_each_candidate_once_and_then_nothing_is_left():
+    task = Scale(behaviours=("fine",) * 7)
+    options, workloads = tuning.Options(strategy="random", repeat=1, trials=100), [tuning.Workload("m", {task: 1})]
+    search = tuning.Scheduler(workloads, host(1), options, open_store(), workers=3)
+    assert search.has_work()
+    found = tuning.search(search)
+    assert sorted(r.config for r in found.all if not r.confirmed) == [way(number) for number in range(7)]
+    assert (search.measured, search.stop_reason) == (7, "nothing is left to try")
+    assert not scheduler(task).has_work()
