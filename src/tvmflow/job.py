@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -41,7 +42,8 @@ _OTHER_SPELLINGS = {
 def _printable(text: str) -> str:
     if re.search(r"[\x00-\x1f\x7f-\x9f]", text):
         raise ValueError(f"{text!r} holds a control character")
-    return text
+    # A name finds its champion, so two that look alike must be equal.
+    return re.sub(r"\s", " ", unicodedata.normalize("NFC", text))
 
 
 Name = Annotated[

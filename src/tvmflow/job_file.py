@@ -116,7 +116,8 @@ def _read(path: Path) -> Any:
         raise InputError(f"{path} is neither UTF-8 nor UTF-16 text; save it as UTF-8") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from error
+        hint = "; it holds no-break spaces, as pasted text often does" if "\xa0" in text else ""
+        raise InputError(f"{path}{line}: not valid YAML: {error.problem}{hint}") from error
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} cannot be parsed: {error}") from error
 

@@ -59,6 +59,10 @@ def test_values_as_people_type_them(tmp_path, clean, typed):
     assert load(tmp_path, YAML.replace(clean, typed)) == expected(tmp_path)
 
 
+def test_names_that_look_alike_are_equal():
+    assert Job(model="a.onnx", name="cafe\u0301\xa0net").name == "caf\xe9 net"
+
+
 def test_names_stay_text(tmp_path):
     (job,) = load(tmp_path, "model: a.onnx\nname: no\ninput_name: [010, on]\nshape: {010: 4}\ntransfer: off")
     assert (job.name, job.input_name, job.shape, job.transfer) == ("no", ("010", "on"), {"010": ((4,),)}, False)
@@ -79,6 +83,7 @@ def test_names_stay_text(tmp_path):
         ("models: [{model: a, threads: 2}]", "'threads' holds for a whole job"),
         ("- model: a\n- budget: 5", "job 2: no model is given"),
         ("model: a\n  budget: 5", "line 2: not valid YAML"),
+        ("name:\xa0a\nmodel: a", "no-break spaces"),
         ("just words", "a job is a set of keys and values"),
         ("# nothing", "holds no job"),
         ("[" * 1000, "job.yaml"),
