@@ -17,7 +17,7 @@ from tvmflow.report import experiment, words
 from tvmflow.report.summary import Summary
 from tvmflow.store import Store, open_store
 from tvmflow.store.leases import lease
-from tvmflow.tasks import artifacts, session
+from tvmflow.tasks import artifacts, events, session
 from tvmflow.tasks.bundles import benchmark, challenge, compile_bundle, publish, verify
 from tvmflow.tasks.models import check_untuned, extract, import_model
 from tvmflow.tasks.policy import whole
@@ -48,7 +48,8 @@ def prepare(job: Job, stack: ExitStack) -> Prepared:
     current = session.current()
     with current.display.waiting("checking"):
         store, tracker = open_store(), Tracker()
-        tracking.recover(tracker)
+        for delivered_late in tracking.recover(tracker):
+            events.decided(delivered_late)
         hardware, rows = preflight.check(job, current)
         stack.enter_context(lease(store))
     current.display.settings(f"tvmflow {flow_run.flow_name} {job.label}", rows)

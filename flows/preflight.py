@@ -47,7 +47,7 @@ def _rows(
         "model": "\n".join(m.spec.model + (f" (weight {m.spec.weight:g})" if several else "") for m in models),
         "inputs": "\n".join(words.shapes(bucket) for model in models for bucket in model.buckets),
         "outputs": ", ".join(name for spec in job.specs for name in spec.output_name),
-        "target": hardware.label,
+        "target": f"{hardware.label}, {words.count(hardware.threads, 'thread')}",
         "workers": workers,
         "search": _search(job),
         "records": "\n".join(job.records),

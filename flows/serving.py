@@ -1,5 +1,6 @@
 """The process behind a `Server`. A line on its standard input starts it, and the end of that input stops it."""
 
+import asyncio
 import os
 import socket
 import sys
@@ -8,6 +9,7 @@ from typing import Any, TextIO
 from urllib.parse import urlsplit
 
 STOP_SECONDS = 15
+_RETRY_SECONDS = (0.1, 0.2, 0.5, 1, 2, 4, 0)
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 
 
@@ -38,7 +40,7 @@ def serve(kind: str, listener: socket.socket, answers: TextIO) -> None:
                 await super().startup(sockets)
             stop = lambda: setattr(self, "should_exit", True)  # noqa: E731
             if self.started:
-                os.nice(10)
+                os.nice(5)
                 print("ready", file=answers, flush=True)
 
     config = uvicorn.Config(_local_only(app), log_level="error", lifespan="on", timeout_graceful_shutdown=2)
@@ -52,7 +54,46 @@ def _app(kind: str) -> Any:
         return mlflow_app()
     from prefect.server.api.server import create_app
 
-    return create_app(ephemeral=kind == "temporary", final=True)
+    return _retrying_for_browsers(create_app(ephemeral=kind == "temporary", final=True))
+
+
+def _retrying_for_browsers(app: Any) -> Any:
+    """Prefect answers 503 when two writes to SQLite meet. Its client tries again, but its UI does not."""
+
+    async def retrying(scope: Any, receive: Any, send: Any) -> None:
+        if scope["type"] != "http" or b"origin" not in dict(scope["headers"]):
+            await app(scope, receive, send)
+            return
+        request = [await receive()]
+        while request[-1].get("more_body"):
+            request.append(await receive())
+        for pause in _RETRY_SECONDS:
+            answer = await _answer(app, scope, request, receive)
+            if not answer or answer[0].get("status") != 503:
+                break
+            await asyncio.sleep(pause)
+        for message in answer:
+            await send(message)
+
+    return retrying
+
+
+async def _answer(app: Any, scope: Any, request: list[Any], receive: Any) -> list[Any]:
+    unread, answer = list(request), list[Any]()
+
+    async def replay() -> Any:
+        return unread.pop(0) if unread else await receive()
+
+    async def keep(message: Any) -> None:
+        answer.append(message)
+
+    try:
+        await app(dict(scope), replay, keep)
+    except Exception:
+        # Starlette raises again what it has answered with an error status.
+        if not answer:
+            raise
+    return answer
 
 
 def _local_only(app: Any) -> Any:

@@ -1,8 +1,10 @@
 """What a finished flow run shows in the Prefect UI. Names from models and jobs stay text."""
 
+import logging
 import re
 from collections.abc import Iterable
 
+import httpx
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.context import FlowRunContext
 
@@ -12,6 +14,7 @@ from tvmflow.report import words
 from tvmflow.report.summary import Summary
 from tvmflow.tuning import Scheduler
 
+log = logging.getLogger(__name__)
 # Prefect's UI gets slow with more.
 _MOST_ROWS = 200
 
@@ -73,8 +76,10 @@ def _create(kind: str, name: str, description: str, markdown: str) -> None:
     context = FlowRunContext.get()
     assert context and context.flow_run
     key = f"{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-')[:100] or 'model'}-{kind}"
-    context.client.create_artifact(
-        ArtifactCreate(
-            type="markdown", key=key, description=description, data=markdown, flow_run_id=context.flow_run.id
-        )
+    artifact = ArtifactCreate(
+        type="markdown", key=key, description=description, data=markdown, flow_run_id=context.flow_run.id
     )
+    try:
+        context.client.create_artifact(artifact)
+    except httpx.HTTPError as error:  # no reason to lose the build
+        log.warning("Prefect did not take the artifact %s (%s)", key, type(error).__name__)

@@ -1,16 +1,19 @@
 """The Prefect events that automations can act on. Each has a `text` for people in its payload."""
 
+import logging
 from typing import Any
 
-from prefect import State
+import httpx
+from prefect import State, get_client
 from prefect.client.schemas.objects import FlowRun
-from prefect.events import emit_event
+from prefect.events import Event, RelatedResource, Resource
 
 from tvmflow.credentials import scrub
 from tvmflow.job import slug
 from tvmflow.report.summary import Summary
 from tvmflow.tasks import session
 
+log = logging.getLogger(__name__)
 PROMOTION, REGRESSION, FAILURE = "tvmflow.promotion", "tvmflow.regression", "tvmflow.failure"
 _LONGEST_TEXT = 2000
 
@@ -35,9 +38,19 @@ def report_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
 
 
 def _emit(event: str, name: str, flow_run_id: str, text: str, details: dict[str, Any]) -> None:
-    emit_event(
-        event,
-        {"prefect.resource.id": f"tvmflow.model.{slug(name)}", "prefect.resource.name": name},
-        related=[{"prefect.resource.id": f"prefect.flow-run.{flow_run_id}", "prefect.resource.role": "flow-run"}],
+    """Not through `emit_event`: its queue dies with a terminated run, and it would name the current run as related."""
+    message = Event(
+        event=event,
+        resource=Resource({"prefect.resource.id": f"tvmflow.model.{slug(name)}", "prefect.resource.name": name}),
+        related=[
+            RelatedResource(
+                {"prefect.resource.id": f"prefect.flow-run.{flow_run_id}", "prefect.resource.role": "flow-run"}
+            )
+        ],
         payload=details | {"text": scrub(f"{name} {text}")[:_LONGEST_TEXT], "flow_run_id": flow_run_id},
     )
+    try:
+        with get_client(sync_client=True) as client:
+            client.request("POST", "/events", json=[message.model_dump(mode="json")])
+    except httpx.HTTPError as error:
+        log.warning("Prefect did not take the event %s (%s)", event, type(error).__name__)

@@ -52,6 +52,18 @@ def start(tmp_path):
 
 
 @pytest.fixture
+def command(start, monkeypatch, tmp_path):
+    """Like `cli`, in a process of its own, whose benchmarks are short."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments: object) -> Outcome:
+        started = start(*arguments)
+        return Outcome(started.wait(), started.out, started.err)
+
+    return run
+
+
+@pytest.fixture
 def model(tmp_path):
     return models.vocoder(tmp_path / "small.onnx")
 

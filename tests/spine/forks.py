@@ -15,6 +15,7 @@ import psutil
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["tests.spine.preloaded"])
+_Popen = subprocess.Popen
 PATIENCE_SECONDS = 240
 
 
@@ -96,9 +97,8 @@ def _main(environment, folder, files, arguments, prepare) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if prepare:
         prepare()
-    real, subprocess.Popen = subprocess.Popen, _ForkedWorker
+    subprocess.Popen = _ForkedWorker
     isolation.start()
-    subprocess.Popen = real
     status = app.run(arguments)
     isolation.shutdown()
     sys.stdout.flush()
@@ -109,6 +109,7 @@ class _ForkedWorker:
     """Starts `python -m MODULE` as `subprocess.Popen` would, but keeps the modules that are loaded."""
 
     def __init__(self, command, pass_fds, env, **_) -> None:
+        subprocess.Popen = _Popen
         self.returncode, self.pid = None, os.fork()
         if self.pid == 0:
             os.setpgid(0, 0)

@@ -25,4 +25,6 @@ for module in (
 ):
     importlib.import_module(module)
 tempfile.tempdir = None
+# No test asserts a speed.
+importlib.import_module("tvmflow.steps")._BENCHMARK_SECONDS = 0.03
 gc.freeze()

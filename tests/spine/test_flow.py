@@ -1,4 +1,4 @@
-"""The flow, in this process, on a real Prefect server and MLflow database."""
+"""The flow, on a real Prefect server and MLflow database."""
 
 import json
 import logging
@@ -19,11 +19,11 @@ from tvmflow.store import open_store
 pytestmark = pytest.mark.usefixtures("servers")
 
 
-def test_optimize_on_s3(cli, model, s3_uri, prefect_url, monkeypatch):
+def test_optimize_on_s3(command, model, s3_uri, prefect_url, monkeypatch):
     monkeypatch.setenv("TVMFLOW_STORE", s3_uri)
     open_store().put_file("given/net.onnx", model)
     options = ["--threads", 1, "--trials", 10, "--trials-per-round", 4, "--strategy", "random"]
-    status, out, err = cli("optimize", f"{s3_uri}/given/net.onnx", *options, "--json", "--out", "built")
+    status, out, err = command("optimize", f"{s3_uri}/given/net.onnx", *options, "--json", "--out", "built")
     assert status == 0, err
     summary = json.loads(out)
     assert summary["verified"] and summary["promoted"] and summary["trials"] == {"measured": 10, "failed": 0}
@@ -83,7 +83,7 @@ def test_models_share_their_tasks_under_a_custom_objective(model, tmp_path):
     assert len(list(records.from_store(open_store(), other_keys - small_keys))) == 1
 
 
-def test_a_failed_job_does_not_stop_the_others(cli, model, tiny, prefect_url):
+def test_a_failed_job_does_not_stop_the_others(command, model, tiny, prefect_url):
     Path("jobs.yaml").write_text(
         "threads: 1\n"
         "jobs:\n"
@@ -91,7 +91,7 @@ def test_a_failed_job_does_not_stop_the_others(cli, model, tiny, prefect_url):
         "- {model: small.onnx, name: unrecorded, trials: 0, on_missing: error}\n"
         "- {model: tiny.onnx, name: '[<b>fine](x)', trials: 0}\n"
     )
-    status, out, err = cli("optimize", "--job", "jobs.yaml", "--json")
+    status, out, err = command("optimize", "--job", "jobs.yaml", "--json")
     assert status == 3 and "too-strict failed verification" in err and "no record for" in err
     (summary,) = json.loads(out)
     assert summary["name"] == "[<b>fine](x)" and summary["tasks"]["default"] == summary["tasks"]["total"]
@@ -107,12 +107,12 @@ def test_a_failed_job_does_not_stop_the_others(cli, model, tiny, prefect_url):
     assert "fine" in shown and "<b>" not in shown and "](x)" not in shown
 
 
-def test_a_slower_build_is_a_regression(cli, model, prefect_url):
+def test_a_slower_build_is_a_regression(command, model, prefect_url):
     """Stock lowering is several times slower than the families on this model."""
     options = [model, "--name=slower", "--threads=1", "--trials=0", "--json"]
     models.vocoder(model, length=4096)
-    assert json.loads(cli("optimize", *options).out)["promoted"]
-    summary = json.loads(cli("optimize", *options, "--kernels=stock").out)
+    assert json.loads(command("optimize", *options).out)["promoted"]
+    summary = json.loads(command("optimize", *options, "--kernels=stock").out)
     prefect = Prefect(prefect_url)
     assert "challenge-slower" in prefect.finished_tasks(summary["flow_run_id"], "publish-slower")
     events = wait_for(lambda: prefect.events("tvmflow.", summary["flow_run_id"]))
@@ -142,15 +142,15 @@ def test_credentials_reach_neither_prefect_nor_mlflow_nor_the_caller(tiny, prefe
     assert not any(word in seen for word in (secret, "other-password", "signature"))
 
 
-def test_stock_records_go_to_metaschedule_and_back(cli, model, monkeypatch, tmp_path):
+def test_stock_records_go_to_metaschedule_and_back(command, model, monkeypatch, tmp_path):
     options = [model, "--threads", 1, "--kernels", "stock"]
-    assert cli("optimize", *options, "--tasks", 0, "--trials", 3, "--strategy", "random").status == 0
-    exported = cli("records", "export", "-o", "database")
+    assert command("optimize", *options, "--tasks", 0, "--trials", 3, "--strategy", "random").status == 0
+    exported = command("records", "export", "-o", "database")
     assert exported.status == 0 and Path("database/database_tuning_record.json").read_text()
 
     monkeypatch.setenv("TVMFLOW_STORE", str(tmp_path / "another"))
-    assert cli("records", "import", "database", "--threads", 1).status == 0
-    assert [task["best"] is not None for task in json.loads(cli("tasks", *options, "--json").out)] == [True, False]
+    assert command("records", "import", "database", "--threads", 1).status == 0
+    assert [task["best"] is not None for task in json.loads(command("tasks", *options, "--json").out)] == [True, False]
 
 
 @pytest.mark.parametrize(("variable", "name"), [("PREFECT_API_URL", "Prefect"), ("MLFLOW_TRACKING_URI", "MLflow")])

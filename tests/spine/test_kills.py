@@ -15,13 +15,14 @@ from tests.spine.forks import wait_for
 from tvmflow.report.live import LiveDisplay
 
 pytestmark = pytest.mark.usefixtures("servers")
-STEPS = ("import", "extract", "review", "check", "tune", "pick_best", "compile", "verify", "benchmark", "publish")
+# The model is imported while "checking".
+STEPS = ("checking", "extract", "review", "check", "tune", "pick_best", "compile", "verify", "benchmark", "publish")
 LONG_SEARCH = ("--threads=1", "--budget=1h", "--strategy=random")
 
 
 def die_in(fatal: str) -> None:
     """SIGKILL while the step works, or at the latest as it ends. A search is killed once it has stored a trial."""
-    step = LiveDisplay.step
+    waiting = LiveDisplay.waiting
 
     def kill(before: int) -> None:
         wait_for(lambda: fatal != "tune" or len(trials()) > before, 0.02)
@@ -32,13 +33,13 @@ def die_in(fatal: str) -> None:
         killer = threading.Timer(0.1, kill, [len(trials())])
         if name == fatal:
             killer.start()
-        with step(display, name) as shown:
-            yield shown
+        with waiting(display, name):
+            yield
             if name == fatal:
                 killer.cancel()
                 os.kill(os.getpid(), signal.SIGKILL)
 
-    LiveDisplay.step = fatal_step
+    LiveDisplay.waiting = fatal_step
 
 
 def test_a_kill_at_each_step_loses_nothing(start, tiny, prefect_url):
@@ -50,7 +51,7 @@ def test_a_kill_at_each_step_loses_nothing(start, tiny, prefect_url):
     champion = tvmflow.load(f"models:/{name}@champion").manifest
     kept = []
     for step in (*STEPS, None):
-        command = start("retune", *common, "--trials=2", prepare=step and partial(die_in, step))
+        command = start("retune", *common, "--trials=2", "--repeat=1", prepare=step and partial(die_in, step))
         assert command.wait() == (-signal.SIGKILL if step else 0), (step, command.err)
         assert "Waiting" not in command.err
         wait_for(lambda command=command: not command.family(), 0.05)
@@ -73,7 +74,7 @@ def test_a_kill_at_each_step_loses_nothing(start, tiny, prefect_url):
 
 
 def test_four_flows_share_a_store(start, tiny, prefect_url):
-    options = [tiny, "--name=crowd", "--threads=1", "--trials=2", "--strategy=random", "--json"]
+    options = [tiny, "--name=crowd", "--threads=1", "--trials=2", "--repeat=1", "--strategy=random", "--json"]
     commands = [start("optimize", *options, f"--seed={seed}") for seed in range(4)]
     assert [command.wait() for command in commands] == [0] * 4, [command.err for command in commands]
     summaries = [json.loads(command.out) for command in commands]

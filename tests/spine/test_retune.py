@@ -23,7 +23,7 @@ HARDWARE = Hardware(name="A", triple="x86_64-pc-linux-gnu", cpu="haswell", featu
 NO_RECORDS = Lookup({}, [], Counter())
 
 
-def test_a_job_is_retuned_until_nothing_is_gained_and_again_for_new_weights(cli, tiny, servers, prefect_url):
+def test_a_job_is_retuned_until_nothing_is_gained_and_again_for_new_weights(command, tiny, servers, prefect_url):
     # No challenger can win by this margin.
     job = (
         "{model: tiny.onnx, name: patient, threads: 1, trials: 2, strategy: random, promotion_margin: 0.99, out: built}"
@@ -31,7 +31,7 @@ def test_a_job_is_retuned_until_nothing_is_gained_and_again_for_new_weights(cli,
     Path("job.yaml").write_text(job)
 
     def retune():
-        status, out, err = cli("retune", "--job", "job.yaml", "--patience=1", "--json")
+        status, out, err = command("retune", "--job", "job.yaml", "--patience=1", "--json")
         assert status == 0, err
         return json.loads(out)
 
