@@ -14,7 +14,7 @@ from tvmflow.bundle.program import count_tasks
 from tvmflow.controls import Controls
 from tvmflow.evaluation.timing import timing_inputs
 from tvmflow.evaluation.verification import DEFAULT_RTOL
-from tvmflow.hardware import Hardware, host
+from tvmflow.hardware import Hardware
 from tvmflow.job import ModelSpec, slug
 from tvmflow.kernels import Task
 from tvmflow.records import Lookup, Record
@@ -138,10 +138,10 @@ def deliver(uri: str, out: str | None) -> str:
     return str(folder)
 
 
-def import_database(folder: Path, threads: int | None) -> list[Record]:
+def import_database(folder: Path, where: TargetOptions) -> list[Record]:
     from tvmflow.stock import exchange
 
-    return exchange.import_database(folder, host(threads))
+    return exchange.import_database(folder, targets.hardware_for(where))
 
 
 def export_database(traces: list[Record], folder: Path) -> int:

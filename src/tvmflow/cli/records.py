@@ -91,7 +91,7 @@ def import_database(
     from tvmflow import isolation, records, steps
     from tvmflow.store import open_store
 
-    imported = isolation.call(steps.import_database, database, job.threads)
+    imported = isolation.call(steps.import_database, database, job.where)
     if out:
         held = list(records.read(out)) if out.is_file() else []
         lines = {record.to_line() for record in held}

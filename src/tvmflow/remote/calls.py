@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from tvmflow import isolation
@@ -35,7 +36,7 @@ def survey(where: TargetOptions, with_gpu: bool) -> list[Device]:
 
     count = _patiently(lambda: device_count(where), FIRST_PATIENCE_SECONDS)
     each = [where.model_copy(update={"rpc": (address,)}) for address in where.rpc] or [where] * count
-    return [_patiently(lambda one=one: describe(one), FIRST_PATIENCE_SECONDS) for one in each]  # type: ignore[misc]
+    return [_patiently(partial(describe, one), FIRST_PATIENCE_SECONDS) for one in each]
 
 
 def call(
@@ -47,7 +48,8 @@ def call(
         with borrow(where, cancel) as loan:
             guarded = time.monotonic() + _UNGUARDED_SECONDS
             late_cancel = cancel and (lambda: time.monotonic() > guarded and cancel())
-            return isolation.call(_in_session, loan, where.cc, architecture, function, args, cancel=late_cancel)
+            result: R = isolation.call(_in_session, loan, where.cc, architecture, function, args, cancel=late_cancel)
+            return result
 
     return _patiently(attempt, PATIENCE_SECONDS)
 

@@ -13,8 +13,9 @@ from tvmflow.targets.options import HERE, TargetOptions
 from tvmflow.tuning.assignment import Assignment
 from tvmflow.tuning.measure import PARALLEL_BUILDS
 from tvmflow.tuning.options import OnMissing, Options
-from tvmflow.tuning.scheduler import Scheduler, Workload
+from tvmflow.tuning.scheduler import Scheduler
 from tvmflow.tuning.session import BATCH, tune
+from tvmflow.tuning.workload import Workload
 
 
 def search(scheduler: Scheduler) -> Lookup:

@@ -6,9 +6,7 @@ import time
 import uuid
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
 from tvmflow import kernels, records, remote
 from tvmflow.evaluation.verification import DEFAULT_RTOL
@@ -23,43 +21,13 @@ from tvmflow.tuning.allocation import Account, select_tasks, share_out, split
 from tvmflow.tuning.assignment import Assignment, Result, stop_key
 from tvmflow.tuning.options import Options
 from tvmflow.tuning.session import BATCH, GIVE_UP_AFTER_FAILURES, standing
+from tvmflow.tuning.workload import Objective, State, TaskProgress, Workload
 
 log = logging.getLogger(__name__)
-# From each model's latency in seconds, by name, to the number that the search lowers.
-Objective = Callable[[Mapping[str, float]], float]
-State = Literal["waiting", "searching", "done", "skipped", "failed"]
 _FINAL_SECONDS_PER_TASK = 0.4
 _FINAL_SECONDS_AFTER_STOP = 3.0
 # Weights beyond this part of the last-level cache are evicted between two runs of the model.
 _CACHED_SHARE = 0.25
-
-
-class Workload(NamedTuple):
-    """A model: how often its buckets together run each task, and how much their mean latency counts."""
-
-    name: str
-    tasks: Mapping[Task, int]
-    weight: float = 1.0
-    buckets: int = 1
-
-    def calls(self, task: Task) -> float:
-        return self.tasks.get(task, 0) / self.buckets
-
-
-@dataclass(frozen=True)
-class TaskProgress:
-    index: int
-    key: str
-    op: str
-    summary: str
-    weight: int
-    trials: int
-    failed: int
-    default_seconds: float | None
-    best_seconds: float | None
-    best: str | None
-    state: State
-    problem: str | None
 
 
 class Scheduler:
