@@ -11,8 +11,7 @@ from benchmarks import models as real_models
 from tests.bundle.models import parse
 from tests.cuda import nets
 from tvmflow import UnsupportedError, bundle, cuda, frontend, isolation, targets
-from tvmflow.bundle.program import make_programs
-from tvmflow.controls import Controls
+from tvmflow.bundle import library
 from tvmflow.cuda.nvcc import find_nvcc
 from tvmflow.hardware import Gpu, host
 from tvmflow.stock.search import make_traces, trace_json
@@ -26,9 +25,9 @@ class Kernel(NamedTuple):
     shared_bytes: int
 
 
-def embedded_cubin(library: bytes) -> tuple[str, dict[str, Kernel]]:
+def embedded_cubin(code: bytes) -> tuple[str, dict[str, Kernel]]:
     """The architecture and the kernels of the one CUDA ELF file inside a library."""
-    (cubin,) = (b"\x7fELF" + part for part in library.split(b"\x7fELF")[2:] if part[14] == _CUDA_MACHINE)
+    (cubin,) = (b"\x7fELF" + part for part in code.split(b"\x7fELF")[2:] if part[14] == _CUDA_MACHINE)
     table, flags, count, names = struct.unpack_from("<40xQI8xHH", cubin)
     headers = [struct.unpack_from("<I20xQQ", cubin, table + 64 * number) for number in range(count)]
     sections = {cubin[headers[names][1] + name :].partition(b"\0")[0].decode(): (at, n) for name, at, n in headers}
@@ -50,28 +49,40 @@ def only_task(graph):
     return task
 
 
-@pytest.fixture(scope="module", params=["mlp", "convnet", "hifigan", "minilm"])
-def imported(request, tmp_path_factory):
-    if request.param == "mlp":
-        return frontend.import_model(nets.mlp(), dims={"n": [1, 8]})
-    if request.param == "convnet":
-        return frontend.import_model(nets.convnet())
-    model = real_models.get(request.param, tmp_path_factory.mktemp("models"))
-    return frontend.import_model(model.path, **model.options)
+def target(arch):
+    return targets.hardware_for(targets.TargetOptions(target=f"cuda -arch={arch}"))
+
+
+def assert_fit_for(arch, code, manifest):
+    built_for, kernels = embedded_cubin(code)
+    assert built_for == arch and b"__global__" not in code
+    assert {f"{kernel.symbol}_kernel" for kernel in manifest.kernels} <= kernels.keys()
+    assert 1 < max(kernel.threads for kernel in kernels.values()) <= 1024
+    assert 0 < max(kernel.shared_bytes for kernel in kernels.values()) <= 48 << 10
 
 
 @needs_nvcc
-def test_models_compile_to_machine_code_within_the_devices_limits(imported, tmp_path):
-    programs = make_programs(imported, gpu_hardware(), Controls())
-    for arch in ("sm_80", "sm_90"):
-        hardware = targets.hardware_for(targets.TargetOptions(target=f"cuda -arch={arch}"))
-        manifest = bundle.build(imported, hardware, tmp_path, name="model", programs=programs)
-        library = (tmp_path / "lib.so").read_bytes()
-        built_for, kernels = embedded_cubin(library)
-        assert built_for == arch and b"__global__" not in library
-        assert {f"{kernel.symbol}_kernel" for kernel in manifest.kernels} <= kernels.keys()
-        assert 1 < max(kernel.threads for kernel in kernels.values()) <= 1024
-        assert 0 < max(kernel.shared_bytes for kernel in kernels.values()) <= 48 << 10
+@pytest.mark.parametrize(
+    ("name", "arch", "other"),
+    [
+        ("mlp", "sm_80", "sm_90"),
+        ("convnet", "sm_90", "sm_80"),
+        ("hifigan", "sm_80", "sm_90"),
+        ("minilm", "sm_90", "sm_80"),
+    ],
+)
+def test_models_compile_to_machine_code_within_the_devices_limits(name, arch, other, tmp_path, monkeypatch):
+    if name in real_models.NAMES:
+        model = real_models.get(name, tmp_path)
+        imported = frontend.import_model(model.path, **model.options)
+    else:
+        imported = frontend.import_model(getattr(nets, name)(), dims={"n": [1, 8]} if name == "mlp" else {})
+    lowered, compile_kernels = [], library.compile_kernels
+    monkeypatch.setattr(library, "compile_kernels", lambda *a: lowered.extend(compile_kernels(*a)) or lowered)
+    manifest = bundle.build(imported, target(arch), tmp_path, name=name)
+    assert_fit_for(arch, (tmp_path / "lib.so").read_bytes(), manifest)
+    # DLight's schedules are the same for both, so only the device code is made again.
+    assert_fit_for(other, cuda.objects([code for _, code in lowered], target(other))[-1], manifest)
 
 
 @needs_nvcc

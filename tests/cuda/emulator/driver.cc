@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 static const size_t kCapacity = 1 << 30;
@@ -92,9 +93,18 @@ int cuLaunchKernelEx(const unsigned* dims, void (*kernel)(const unsigned*, void*
   return kernel(dims, arguments), queued++, 0;
 }
 
+// An event is the time of its recording, in milliseconds.
+int cudaEventCreate(double** event) { return *event = new double, 0; }
+int cudaEventDestroy(double* event) { return delete event, 0; }
+int cudaEventRecord(double* event, void*) {
+  timespec now;
+  return clock_gettime(CLOCK_MONOTONIC, &now), *event = now.tv_sec * 1e3 + now.tv_nsec / 1e6, 0;
+}
+int cudaEventSynchronize(double*) { return queued = 0; }
+int cudaEventElapsedTime(float* elapsed, double* start, double* end) { return *elapsed = *end - *start, 0; }
+
 #define UNUSED(name) int name() { return 801; }
-UNUSED(cuFuncSetAttribute) UNUSED(cuGetErrorString) UNUSED(cuTensorMapEncodeTiled) UNUSED(cudaEventCreate)
-UNUSED(cudaEventDestroy) UNUSED(cudaEventElapsedTime) UNUSED(cudaEventRecord) UNUSED(cudaEventSynchronize)
+UNUSED(cuFuncSetAttribute) UNUSED(cuGetErrorString) UNUSED(cuTensorMapEncodeTiled)
 UNUSED(cudaFreeHost) UNUSED(cudaGetDeviceProperties) UNUSED(cudaGetLastError) UNUSED(cudaGraphDestroy)
 UNUSED(cudaGraphExecDestroy) UNUSED(cudaGraphInstantiate) UNUSED(cudaGraphLaunch) UNUSED(cudaMallocHost)
 UNUSED(cudaMemcpyPeerAsync) UNUSED(cudaStreamBeginCapture) UNUSED(cudaStreamCreate) UNUSED(cudaStreamCreateWithFlags)
