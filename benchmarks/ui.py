@@ -55,7 +55,7 @@ def wait_for_end(servers: team.Team, run: str) -> None:
 
 def look_at_run(page: Page, servers: team.Team, run: str, out: Path) -> str:
     """Check the run's page, and give its link to MLflow."""
-    page.goto(f"{servers.prefect}/runs/flow-run/{run}")
+    page.goto(f"{servers.prefect}/v2/runs/flow-run/{run}")
     expect(page.get_by_text("Completed").first).to_be_visible()
     page.get_by_role("tab", name="Task Runs").click()
     expect(page.get_by_text(re.compile(r"task-\d+-conv1d-round-\d")).first).to_be_attached()

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from prefect.runtime import flow_run
+from prefect.utilities.urls import url_for
 
 from tvmflow import credentials, records, steps, tracking
 from tvmflow.evaluation import Benchmark
@@ -113,7 +114,8 @@ def _benchmark(spec: ModelSpec, bundle_uri: str, job: Job, workers: cluster.Work
 
 def _tracked(job: Job, model: steps.StoredModel, work: Prepared) -> AbstractContextManager[Run]:
     links = {"flow_run_id": str(flow_run.id)}
-    if not session.current().temporary_server and flow_run.ui_url:
-        links["flow_run_url"] = credentials.scrub(flow_run.ui_url)
+    # Not `flow_run.ui_url`, which is the page's former address.
+    if not session.current().temporary_server and (url := url_for("flow-run", obj_id=flow_run.id)):
+        links["flow_run_url"] = credentials.scrub(url)
     name = f"{model.spec.label}-{links['flow_run_id'][-8:]}"
     return work.tracker.run(model.spec.label, name, experiment.params(job, model, work.hardware), links)

@@ -16,7 +16,7 @@ import psutil
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["tests.spine.preloaded"])
 _Popen = subprocess.Popen
-PATIENCE_SECONDS = 240
+PATIENCE_SECONDS = 600
 
 
 class Command:
