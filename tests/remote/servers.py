@@ -1,5 +1,9 @@
 """TVM's own RPC server and tracker on loopback. They are forks of the warm worker, which saves importing TVM."""
 
+import os
+import socket
+import sys
+import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -28,8 +32,13 @@ class Service:
         """SIGKILL, for its session too."""
         self._stopping.set()
         self._thread.join()
-        wait_until(lambda: not Path(f"/proc/{self.pid}").exists())
+        wait_until(self._port_is_free)
         self._ready.unlink(missing_ok=True)
+
+    def _port_is_free(self) -> bool:
+        with suppress(OSError), socket.create_server(("127.0.0.1", self.port)):
+            return True
+        return False
 
     def _run(self) -> None:
         with suppress(isolation.Cancelled):
@@ -38,9 +47,6 @@ class Service:
 
 def server(port: int, ready: Path, key: str = "", tracker: int | None = None, cores: set[int] | None = None) -> None:
     """What `python -m tvm.exec.rpc_server` runs."""
-    import os
-    import tempfile
-
     from tvm.rpc.server import PopenRPCServerState
 
     tempfile.tempdir = str(ready.parent)
@@ -57,8 +63,10 @@ def tracker(port: int, ready: Path) -> None:
 
 
 def _run(state, ready: Path) -> None:
-    import os
-
     ready.with_suffix(".new").write_text(str(os.getpid()))
     ready.with_suffix(".new").replace(ready)
     state.thread.join()
+
+
+if __name__ == "__main__":
+    server(int(sys.argv[1]), Path(sys.argv[2]))

@@ -4,20 +4,25 @@ import json
 import os
 import signal
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
 import tvmflow
+from tests.cuda import emulator
 from tests.remote import servers
-from tests.servers import wait_until
+from tests.servers import free_ports, require, wait_until
 from tests.spine import models
 from tests.targets.commands import command
+from tests.targets.test_resolving import FOREIGN
 from tests.tuning.toys import Scale
-from tvmflow import remote, targets, tuning
+from tvmflow import bundle, frontend, remote, targets, tuning
 from tvmflow.errors import DeviceError, InputError, UnsupportedError
 from tvmflow.hardware import host
 from tvmflow.remote import calls, lending, session
@@ -82,7 +87,7 @@ def test_a_device_has_the_fingerprint_that_it_would_give_itself(direct, pool, st
     if host().threads > 1:
         with pytest.raises(InputError, match=f"must be equal.*has threads {host().threads}, and .*{small.port} 1"):
             targets.hardware_for(TargetOptions(rpc=[*direct.rpc, small.address]))
-    for target, message in {"cuda -arch=sm_50": "sm_50", "llvm -mtriple=aarch64-linux-gnu": "is x86_64"}.items():
+    for target, message in {"cuda -arch=sm_50": "sm_50", FOREIGN: f"is {os.uname().machine}"}.items():
         with pytest.raises(UnsupportedError, match=message):
             targets.hardware_for(TargetOptions(rpc=direct.rpc, target=target))
 
@@ -182,3 +187,27 @@ def test_a_device_that_falls_silent_is_given_up(start, monkeypatch):
     monkeypatch.setattr(session, "HANDSHAKE_SECONDS", 0.1)
     with pytest.raises(DeviceError, match="does not answer"):
         session.Session(lending.Loan("127.0.0.1", frozen.port, ""))
+
+
+def test_a_gpu_behind_a_server_is_tuned_and_verified_on(tmp_path, monkeypatch):
+    require("g++")
+    emulated, [port] = emulator.install(tmp_path), free_ports(1)
+    # This side gets the emulator's nvcc, and only the server its driver.
+    monkeypatch.setenv("PATH", emulated["PATH"])
+    ready, model = tmp_path / "ready", models.dense(tmp_path / "m.onnx")
+    serve = [sys.executable, "-m", "tests.remote.servers", str(port), ready]
+    options = {"env": os.environ | emulated, "cwd": Path(__file__).parents[2], "process_group": 0}
+    with subprocess.Popen(serve, **options) as process:
+        try:
+            wait_until(lambda: ready.exists() or process.poll() is not None)
+            where = TargetOptions(target="cuda", rpc=f"127.0.0.1:{port}")
+            hardware = targets.hardware_for(where)
+            workload = tuning.Workload("m", bundle.extract_tasks(frontend.import_model(model), hardware))
+            quick = tuning.Options(trials=1, repeat=1, run_timeout=300)
+            [record] = tuning.search(tuning.Scheduler([workload], hardware, quick, open_store(), where=where)).all
+            assert record.failure is None, record.message
+            built = tvmflow.compile(model, on_missing="error", **where.model_dump())
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+    assert record.hardware.gpu.arch == "sm_86" and record.seconds and record.error < 1e-5
+    assert built.manifest.verification.passed and built.manifest.task_counts["reused"] == 1
