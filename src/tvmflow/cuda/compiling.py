@@ -35,7 +35,7 @@ def compile_kernel(task: StockTask, hardware: Hardware, trace: Any = None, symbo
         except (RuntimeError, ValueError) as error:
             problems.append(str(error).strip().splitlines()[0])
         else:
-            return _sized(_object_code(host)) + tvm.ir.save_json(device).encode()
+            return _sized(_object_code(host)) + str(tvm.ir.save_json(device)).encode()
     raise UnsupportedError(f"{task.op} cannot run on {hardware.gpu.arch}: {problems[0]}")
 
 
