@@ -9,17 +9,16 @@ def crash(*_):
 
 
 class Flaky:
-    """An MLflow client that goes down once a run has begun: write number `last` takes effect, but gets no answer."""
+    """An MLflow client that goes down for good: call number `count` of `method` takes effect, but gets no answer."""
 
-    def __init__(self, client, last):
-        self._client, self._left, self._begun = client, last, False
+    def __init__(self, client, method, count=1):
+        self._client, self._method, self._left = client, method, count
 
     def __getattr__(self, method):
         def call(*args, **options):
             if self._left:
                 result = getattr(self._client, method)(*args, **options)
-                self._left -= self._begun and not method.startswith(("get_", "search_"))
-                self._begun |= method == "log_batch"
+                self._left -= method == self._method
             if not self._left:
                 raise ConnectionError("down")
             return result

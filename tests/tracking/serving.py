@@ -1,17 +1,16 @@
-"""MLflow's apps on loopback."""
+"""MLflow's own apps on loopback, in threads: a process of their own would spend ten seconds on imports."""
 
 import os
 import socket
-import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
-
-from tests.servers import free_ports
+import mlflow
+import pytest
+import uvicorn
+from werkzeug.serving import make_server
+from werkzeug.wrappers import Response
 
 
 def wait_for(condition):
@@ -21,54 +20,60 @@ def wait_for(condition):
         time.sleep(0.1)
 
 
-@contextmanager
-def serving(app, folder, **environment):
-    def answers():
-        assert server.poll() is None, (folder / "log").read_text()
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+class TrackingServer:
+    """Keeps the artifacts itself, as a team's server does.
 
-    (port,) = free_ports(1)
-    with (folder / "log").open("w") as log:
-        server = subprocess.Popen(
-            [sys.executable, "-m", "uvicorn", app, "--host=127.0.0.1", f"--port={port}"],
-            cwd=folder,
-            env=os.environ | environment,
-            stdout=log,
-            stderr=log,
-        )
-    try:
-        wait_for(answers)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        server.kill()
-        server.wait()
+    It answers 503 while it is `down`, and in place of its first answer to each `unlucky` request.
+    """
+
+    def __init__(self, app):
+        self._app, self.down, self.unlucky = app, False, set()
+        self.http = make_server("127.0.0.1", 0, self._answer, threaded=True)
+        self.url = f"http://127.0.0.1:{self.http.port}"
+
+    def _answer(self, request, start):
+        answer = None if self.down else Response.from_app(self._app, request, buffered=True)
+        if (endpoint := request["PATH_INFO"].partition("mlflow/")[2]) in self.unlucky:
+            self.unlucky.remove(endpoint)
+            answer = None
+        return (answer or Response("down", 503))(request, start)
 
 
 @contextmanager
-def unreliable(server: str, unlucky: set[str], down: threading.Event):
-    """The port of a proxy that loses the first answer to each `unlucky` request, and passes none on while `down`."""
+def tracking_server(database, folder):
+    from mlflow.server import app, handlers
 
-    class Proxy(BaseHTTPRequestHandler):
-        def forward(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, answer = 503, b"down"
-            if not down.is_set():
-                kind = {"Content-Type": self.headers.get("Content-Type", "")}
-                response = upstream.request(self.command, server + self.path, content=body, headers=kind, timeout=60)
-                if (endpoint := self.path.partition("mlflow/")[2]) not in unlucky:
-                    status, answer = response.status_code, response.content
-                unlucky.discard(endpoint)
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(answer)))
-            self.end_headers()
-            self.wfile.write(answer)
-
-        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy, httpx.Client() as upstream:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("_tracking_store", "_model_registry_store", "_artifact_repo"):
+            patch.setattr(handlers, name, None)
+        patch.setenv("_MLFLOW_SERVER_ARTIFACT_DESTINATION", str(folder))
+        patch.setenv("_MLFLOW_SERVER_SERVE_ARTIFACTS", "true")
+        handlers._get_tracking_store(database, "mlflow-artifacts:/")
+        handlers._get_model_registry_store(database)
+        # Those two have pointed this process's clients past the server, at its database.
+        mlflow.set_tracking_uri(None)
+        mlflow.set_registry_uri(None)
+        os.environ.pop("MLFLOW_REGISTRY_URI", None)
+        server = TrackingServer(app)
+        threading.Thread(target=server.http.serve_forever, daemon=True).start()
         try:
-            yield proxy.server_port
+            yield server
         finally:
-            proxy.shutdown()
+            server.http.shutdown()
+
+
+@contextmanager
+def scoring_server(model_uri):
+    """What `mlflow models serve` starts."""
+    from mlflow.pyfunc import scoring_server
+
+    app = scoring_server.init(scoring_server.load_model_with_mlflow_config(model_uri))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from pathlib import Path
@@ -22,7 +21,7 @@ import tvmflow
 from tests.bundle import models
 from tests.tracking import faults
 from tests.tracking.conftest import INPUT, OUTPUT, build, by, network, publish
-from tests.tracking.serving import serving, unreliable, wait_for
+from tests.tracking.serving import scoring_server, tracking_server, wait_for
 from tvmflow import InputError, isolation, processes, tracking
 from tvmflow.promotion import duel as duelling
 from tvmflow.report.search_log import SearchLog, TaskLog
@@ -38,7 +37,8 @@ def champion(tracker, name, built):
 
 
 def really(built):
-    return lambda champion_uri: duelling.duel(built.uri, champion_uri, 0.02)
+    """With this margin one bout decides."""
+    return lambda champion_uri: duelling.duel(built.uri, champion_uri, 100)
 
 
 def copy_of(built, folder):
@@ -46,13 +46,13 @@ def copy_of(built, folder):
 
 
 def test_a_models_life(tracker, name, fast, cli, tmp_path):
-    slow, uri = build(tmp_path / "slow", [24], kernels="stock"), f"models:/{name}@champion"
+    slow, uri = build(tmp_path / "slow", [24], kernels="compact"), f"models:/{name}@champion"
     assert publish(tracker, name, slow).promotion.cause == "first"
     assert tvmflow.load(uri).manifest == slow.manifest
 
     won = publish(tracker, name, fast, really(fast)).promotion
     assert (won.cause, won.version, won.champion_version) == ("new_shapes", 2, 1) and "1x64x4x24" in won.reason
-    assert won.speedup.pairs >= 16 and tvmflow.load(uri).manifest == fast.manifest
+    assert won.speedup.pairs == 16 and tvmflow.load(uri).manifest == fast.manifest
     lost = publish(tracker, name, slow, really(slow)).promotion
     assert (lost.promoted, lost.cause) == (False, "lost_shapes")
     # The very same bundle is timed like any other.
@@ -216,37 +216,43 @@ def test_names_stay_text_and_secrets_stay_out(tracker, fast, monkeypatch, tmp_pa
     assert len(written) > 10 and not [text for text in written if "hunter2" in text]
 
 
-def test_an_outage_after_any_write_loses_nothing(tracker, name, fast, monkeypatch):
+def test_an_outage_at_each_step_loses_nothing(tracker, name, fast, monkeypatch):
     monkeypatch.setattr(duelling.isolation, "call", lambda function, *args: by(2)(None))
     publish(tracker, name, fast)
     broken = Tracker()
-    for last in range(1, 100):
-        broken.client = faults.Flaky(tracker.client, last)
+    steps = [
+        ("create_model_version", 1, "pending"),
+        ("set_registered_model_tag", 1, "pending"),  # the lock
+        ("set_registered_model_alias", 1, "pending"),  # the hardware's, but not yet the plain one
+        ("set_registered_model_tag", 2, "pending"),  # the history
+        ("log_batch", 2, "faster"),  # the metrics
+    ]
+    for number, (method, count, cause) in enumerate(steps, 2):
+        broken.client = faults.Flaky(tracker.client, method, count)
         summary = publish(broken, name, fast, by(2))
-        if not outbox.waiting():
-            break
-        assert summary.promotion.cause in ("pending", "faster") and Path(summary.report).exists()
+        assert (summary.promotion.cause, outbox.waiting()) == (cause, 1) and Path(summary.report).exists()
         tracking.recover(tracker)
-        run, number = tracker.client.get_run(summary.mlflow_run_id), last + 1
+        run = tracker.client.get_run(summary.mlflow_run_id)
         assert (run.info.status, run.data.tags["promotion.cause"], outbox.waiting()) == ("FINISHED", "faster", 0)
         assert run.data.tags["model_version"] == str(number) and run.data.metrics["promoted"] == 1
         assert set(Registry(tracker).aliases(name).values()) == {number}
         assert len(tracker.client.get_metric_history(run.info.run_id, "promoted")) == 1
     history = Registry(tracker).standing(name, fast.manifest.hardware).history
-    assert last > 10 and history.numbers == list(range(1, last + 2))
-    assert len(Registry(tracker).versions(name)) == last + 1
+    assert history.numbers == [version.number for version in Registry(tracker).versions(name)] == [1, 2, 3, 4, 5, 6]
 
 
 def test_what_cannot_be_delivered_is_kept_and_blocks_nothing(tracker, name, fast, home, caplog):
-    def down():
+    def down(method):
         broken = Tracker()
-        broken.client = faults.Flaky(broken.client, 1)
+        broken.client = faults.Flaky(broken.client, method)
         return broken
 
-    deleted = publish(down(), name, fast.at("file:///waiting"))
+    deleted = publish(down("log_artifacts"), name, fast.at("file:///waiting"))
     assert tracking.bundle_roles()["file:///waiting"] == "waiting for MLflow"
     tracker.client.delete_run(deleted.mlflow_run_id)
-    with pytest.raises(ValueError), down().run(name, name, {}, {}) as failed:
+    with pytest.raises(ValueError), down("get_run").run(name, name, {}, {}) as failed:
+        with pytest.raises(TrackingError):
+            failed.tracker.reopen(failed.id)
         raise ValueError("no good")
     (folder,) = (home / "mlflow/outbox").iterdir()
     (folder / "newer.json").write_text('{"format_version": 2}')
@@ -328,62 +334,51 @@ def speed(ours):
 
 @pytest.fixture(scope="module")
 def server(database, tmp_path_factory):
-    """MLflow's own app, keeping the artifacts itself as a team's server does."""
-    folder = tmp_path_factory.mktemp("server")
-    settings = {
-        "_MLFLOW_SERVER_FILE_STORE": database,
-        "_MLFLOW_SERVER_REGISTRY_STORE": database,
-        "_MLFLOW_SERVER_ARTIFACT_ROOT": "mlflow-artifacts:/",
-        "_MLFLOW_SERVER_ARTIFACT_DESTINATION": str(folder / "artifacts"),
-        "_MLFLOW_SERVER_SERVE_ARTIFACTS": "true",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
-    with serving("mlflow.server.fastapi_app:app", folder, **settings) as url:
-        yield url
+    with tracking_server(database, tmp_path_factory.mktemp("artifacts")) as server:
+        yield server
 
 
 def test_racing_runs_leave_the_fastest(server, name, fast, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
     monkeypatch.setattr(processes, "is_alive", lambda identity: None)  # as between machines
-    together = threading.Barrier(2)
-
-    def race(ours):
-        tracker = Tracker()
-        register, point = tracker.client.create_model_version, tracker.client.set_registered_model_alias
-        # Both see no champion, and the slower bundle's write arrives later.
-        tracker.client.create_model_version = lambda *args: (register(*args), together.wait(300))
-        tracker.client.set_registered_model_alias = lambda *args: (
-            time.sleep(1 if ours == 1 else 0),
-            point(*args),
-        )
-        return publish(tracker, name, fast.at(f"file:///{ours}"), speed(ours))
-
-    with ThreadPoolExecutor(2) as pool:
-        _, faster = pool.map(race, [1, 3])
+    monkeypatch.setattr(exclusion, "ABANDONED_SECONDS", math.inf)
+    slow, quick, writing, go_on = Tracker(), Tracker(), threading.Event(), threading.Event()
+    point, step_back = slow.client.set_registered_model_alias, quick.client.delete_registered_model_tag
+    # The worst order: the slower run has checked, and its write arrives as late as the faster run lets it.
+    slow.client.set_registered_model_alias = lambda *args: (writing.set(), go_on.wait(300), point(*args))
+    quick.client.delete_registered_model_tag = lambda *args: (step_back(*args), go_on.set())
+    with ThreadPoolExecutor(1) as pool:
+        slower = pool.submit(publish, slow, name, fast.at("file:///1"), speed(1))
+        assert writing.wait(300)
+        faster = publish(quick, name, fast.at("file:///3"), speed(3))
+        go_on.set()
+    assert (slower.result().promotion.cause, faster.promotion.cause) == ("first", "faster")
     assert faster.promoted and tracking.resolve(f"models:/{name}@champion") == "file:///3"
     assert set(Registry(Tracker()).aliases(name).values()) == {faster.promotion.version}
 
 
 def test_a_server_that_fails_and_returns(server, name, fast, monkeypatch, caplog):
-    unlucky, down = {"runs/create", "model-versions/create", "runs/log-batch"}, threading.Event()
-    with unreliable(server, unlucky, down) as port:
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:p4ss@127.0.0.1:{port}")
-        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
-        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
-        tracker = Tracker()
-        first = publish(tracker, name, fast)
-        assert first.promoted and not unlucky and len(Registry(tracker).versions(name)) == 1
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url.replace("://", "://me:p4ss@"))
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
+    tracker, server.unlucky = Tracker(), {"runs/create", "model-versions/create", "runs/log-batch"}
+    first = publish(tracker, name, fast)
+    assert first.promoted and not server.unlucky and len(Registry(tracker).versions(name)) == 1
+    assert len(tracker.client.search_runs([tracker.reopen(first.mlflow_run_id).experiment_id])) == 1
 
-        assert len(tracker.client.search_runs([tracker.reopen(first.mlflow_run_id).experiment_id])) == 1
+    with monkeypatch.context() as outage:
 
-        kept = publish(tracker, name, fast, lambda uri: (down.set(), by(2)(uri))[1], promotion_margin=1)
+        def duel(champion_uri):
+            outage.setattr(server, "down", True)
+            return by(3)(champion_uri)
+
+        kept = publish(tracker, name, fast, duel, promotion_margin=1)
         assert (kept.promoted, kept.promotion.cause, outbox.waiting()) == (False, "pending", 1)
         with pytest.raises(TrackingError, match="503") as refusal:
             Tracker()
         assert tracking.recover(tracker) == []
-        down.clear()
-        (delivered,) = tracking.recover(tracker)
-        assert tracker.summary(kept.mlflow_run_id) == delivered
+    (delivered,) = tracking.recover(tracker)
+    assert tracker.summary(kept.mlflow_run_id) == delivered
     # Timed anew, since the champion may have changed.
     assert delivered.promotion.cause == "not_faster" and delivered.promotion.speedup.pairs == 16
     assert not outbox.waiting() and refusal.value.__cause__ is None and first.mlflow_run_url.startswith("http://127")
@@ -391,7 +386,7 @@ def test_a_server_that_fails_and_returns(server, name, fast, monkeypatch, caplog
 
 
 def test_the_champion_serves_as_a_pyfunc_model(server, name, fast, monkeypatch, tmp_path):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
     tracker = Tracker()
     summary = publish(tracker, name, fast)
     folder = Path(tracker.client.download_artifacts(summary.mlflow_run_id, "model", tmp_path))
@@ -399,10 +394,8 @@ def test_the_champion_serves_as_a_pyfunc_model(server, name, fast, monkeypatch, 
     signature = tracking.pyfunc.Description.load(folder).signature
     assert [(spec.name, spec.shape) for spec in signature.outputs] == [(OUTPUT, (1, 64, -1, 24))]
 
-    # What `mlflow models serve` starts.
-    app, model = "mlflow.pyfunc.scoring_server.app:app", f"models:/{name}@champion"
     inputs = {INPUT: models.normal(1, 64, 4, 24)}
-    with serving(app, tmp_path, __pyfunc_model_path__=model) as url:
+    with scoring_server(f"models:/{name}@champion") as url:
         answer, refusal = (
             httpx.post(f"{url}/invocations", json={"inputs": {INPUT: array.tolist()}}, timeout=300)
             for array in (inputs[INPUT], models.normal(1, 64, 5, 24))

@@ -30,7 +30,7 @@ def champions(
     for champion in (found for model in ([name] if name else registry.names()) for found in registry.champions(model)):
         hardware = champion.hardware
         history = registry.standing(champion.name, hardware).history
-        previous, held = (history.numbers[-2:-1] or [None])[0], champion.model_key in history.held
+        previous, held = next(iter(history.numbers[-2:-1]), None), champion.model_key in history.held
         documents.append(
             {"name": champion.name, "version": champion.number, "alias": alias_of(hardware), "previous": previous}
             | {"held": held, "threads": hardware.threads, "hardware": hardware.label, "mlflow_run_id": champion.run_id}

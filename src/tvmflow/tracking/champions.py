@@ -74,7 +74,8 @@ def promote(name: str, number: int) -> Decision:
 
 def bundle_roles() -> dict[str, str | None]:
     """The store URI of every bundle that MLflow knows or will know, with why it must stay, if it must."""
-    registry, roles = Registry(Connection()), {}
+    registry = Registry(Connection())
+    roles: dict[tuple[str, int], str] = {}
     waiting = {parcel.result.summary.store_uri: "waiting for MLflow" for parcel in outbox.parcels() if parcel.result}
     versions = {(version.name, version.number): version for version in registry.versions()}
     for name in {name for name, _ in versions}:
