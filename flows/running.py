@@ -36,7 +36,8 @@ def running() -> Iterator[ExitStack]:
     context = FlowRunContext.get()
     assert context and context.flow_run
     with session.current().active() as current, credentials.scrubbed_errors(), ExitStack() as stack:
-        context.client.update_flow_run_labels(context.flow_run.id, {recovery.PROCESS: processes.identity()})
+        if (context.flow_run.labels or {}).get(recovery.PROCESS) != processes.identity():
+            context.client.update_flow_run_labels(context.flow_run.id, {recovery.PROCESS: processes.identity()})
         home.check()
         recovery.close_dead_runs(context.client)
         stack.callback(setattr, current, "display", current.display)

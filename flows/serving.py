@@ -54,14 +54,14 @@ def _app(kind: str) -> Any:
         return mlflow_app()
     from prefect.server.api.server import create_app
 
-    return _retrying_for_browsers(create_app(ephemeral=kind == "temporary", final=True))
+    return _retrying(create_app(ephemeral=kind == "temporary", final=True))
 
 
-def _retrying_for_browsers(app: Any) -> Any:
-    """Prefect answers 503 when two writes to SQLite meet. Its client tries again, but its UI does not."""
+def _retrying(app: Any) -> Any:
+    """Prefect answers 503 when two writes to SQLite meet. Its client tries only six times, and its UI once."""
 
     async def retrying(scope: Any, receive: Any, send: Any) -> None:
-        if scope["type"] != "http" or b"origin" not in dict(scope["headers"]):
+        if scope["type"] != "http":
             await app(scope, receive, send)
             return
         request = [await receive()]

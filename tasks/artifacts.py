@@ -28,8 +28,7 @@ def show_tasks(name: str, search: Scheduler) -> None:
             f"{task.op} {task.summary}",
             task.weight,
             task.trials,
-            words.duration(task.default_seconds),
-            words.duration(task.best_seconds),
+            *(words.duration(s).replace(" ", "\N{NO-BREAK SPACE}") for s in (task.default_seconds, task.best_seconds)),
             task.problem or task.best or "default",
         ]
         for task in tasks[:_MOST_ROWS]

@@ -103,6 +103,7 @@ class PrefectDisplay(Display):
             )
             self._percent = percent = _STARTS["tune"] + (_STARTS["pick_best"] - _STARTS["tune"]) * min(spent, 1)
             doing = f"tune: {search_status(search)}"
+        doing = f"{percent:.0f}%, {doing}"  # the artifact's card shows no bar
         # A progress bar is no reason to fail a run.
         with suppress(httpx.HTTPError):
             self._client.update_artifact(bar_id, ArtifactUpdate(data=round(percent), description=words.markdown(doing)))

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import psutil
@@ -29,7 +29,9 @@ class Command:
             file.touch()
         task = (dict(os.environ), folder, self._files, [str(argument) for argument in arguments], prepare)
         self._process = _context.Process(target=_main, args=task)
-        self._process.start()
+        # Python's fork server finds the modules to preload only through its folder.
+        with chdir(Path(__file__).parents[2]):
+            self._process.start()
         self.pid = self._process.pid
 
     @property

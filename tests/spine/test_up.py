@@ -136,6 +136,22 @@ def test_up_refuses_a_taken_port(start):
         assert command.wait() == 1 and "already in use; set --prefect-port" in command.err
 
 
+def test_a_request_is_repeated_while_the_database_is_busy():
+    from starlette.responses import Response
+    from starlette.testclient import TestClient
+
+    from tvmflow.flows.serving import _retrying
+
+    statuses = [503, 503, 201]
+
+    async def busy(scope, receive, send):
+        await Response((await receive())["body"], statuses.pop(0))(scope, receive, send)
+
+    client = TestClient(_retrying(busy))
+    answer = client.post("/", content="form")
+    assert (answer.status_code, answer.text) == (201, "form")
+
+
 def test_deployments_follow_the_job_files(prefect_url):
     from tvmflow.flows import client, deployments
 
