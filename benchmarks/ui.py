@@ -22,7 +22,7 @@ _QUIET = (
     "--disable-component-update",
     "--disable-sync",
 )
-_WAIT_MS = 120_000
+_WAIT_MS = 300_000
 _SHOWN_MODEL = "s3://models/vocoder.onnx"
 
 
@@ -78,6 +78,8 @@ def look_at_run(page: Page, servers: team.Team, run: str, out: Path) -> str:
 def compare(page: Page, link: str, out: Path) -> None:
     page.goto(link)
     expect(page.get_by_text("speedup_vs_onnxruntime").first).to_be_visible()
+    if (close_assistant := page.get_by_role("button", name="Close", exact=True)).count():
+        close_assistant.last.click()
     page.screenshot(path=out / "mlflow-run.png")
     page.goto(link.partition("/runs/")[0] + "/runs")
     expect(page.get_by_role("link", name=re.compile("^vocoder-"))).to_have_count(2)
@@ -85,7 +87,7 @@ def compare(page: Page, link: str, out: Path) -> None:
     page.get_by_role("button", name="Compare").click()
     expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
     page.wait_for_timeout(3000)
-    page.screenshot(path=out / "mlflow-compare.png", full_page=True)
+    page.screenshot(path=out / "mlflow-compare.png")
 
 
 def main() -> None:

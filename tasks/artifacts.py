@@ -45,18 +45,19 @@ def show_summary(summary: Summary, retune: str = "") -> None:
     verdict = f"is {words.comparison(speedup, 'ONNX Runtime')}" if speedup else verdict
     rows = {
         "retune": retune,
-        "promotion": summary.promotion.reason if summary.promotion else "",
+        "promotion": summary.promotion.verdict if summary.promotion else "",
         "latency": _milliseconds(latency.get(OURS)),
         "ONNX Runtime": _milliseconds(latency.get("onnxruntime")),
         "accuracy": "" if summary.relative_error is None else words.error(summary.relative_error),
         "kernels": words.task_counts(summary.tasks),
         "search": f"{words.count(summary.trials['measured'], 'trial')}; {summary.stop_reason}",
-        "bundle": summary.store_uri,
     }
     link = f"[Open the MLflow run]({scrub(mlflow_url)})" if mlflow_url else f"MLflow run {summary.mlflow_run_id}"
     lines = "\n".join(f"- **{label}:** {words.markdown(scrub(value))}" for label, value in rows.items() if value)
     headline = words.markdown(f"{summary.name} {verdict}")
-    _create("summary", summary.name, headline, f"### {headline}\n\n{lines}\n\n{link}")
+    # A code block scrolls, where text would run into the next column.
+    bundle = f"The bundle:\n\n    {scrub(summary.store_uri)}"
+    _create("summary", summary.name, headline, f"### {headline}\n\n{lines}\n\n{bundle}\n\n{link}")
     if mlflow_url:
         _create("mlflow", summary.name, link, link)
 
