@@ -22,6 +22,8 @@ from tvmflow.stock import StockTask
 
 
 def dump_ir(name: str, imported: Imported, hardware: Hardware, controls: Controls, choices: Iterable[Choice]) -> None:
+    if hardware.gpu:
+        controls = controls.model_copy(update={"kernels": "stock"})
     assert controls.dump_ir
     root = Path(controls.dump_ir, slug(name)).absolute()
     try:

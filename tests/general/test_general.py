@@ -175,3 +175,43 @@ def test_what_follows_the_size_in_another_way_is_refused(graph, message):
 def test_bad_requests(options, message):
     with pytest.raises(InputError, match=message):
         tvmflow.compile(parse("net(float[3] x) => (float[3] y) { y = Relu(x) }"), **options)
+
+
+def test_a_limit_on_two_dimensions_together_narrows_both():
+    model = parse(
+        """net(float[n, 4] a, float[m, 4] b) => (float[k, 4] y) {
+            both = Concat<axis = 0>(a, b)
+            window = Slice(both, start, stop)
+            y = Relu(window)
+        }""",
+        start=ints(-300),
+        stop=ints(1 << 40),
+    )
+    compiled = tvmflow.compile(model, dims={"n": 20, "m": 20}, general=True, threads=1)
+    n, m = (span.most for span in compiled.manifest.general.ranges.values())
+    assert 200 < n + m <= 300
+    inputs = {"a": normal(n, 4), "b": normal(m, 4, seed=1)}
+    assert_matches(compiled.run(inputs), model, inputs)
+
+
+def test_axes_that_vary_only_together_are_one_dimension_and_a_squeezed_one_starts_at_two():
+    model = parse(
+        """net(float[p, 4, q] a, float[r, 4, s] b) => (float[t, 4] y) {
+            both = Add(a, b)
+            padded = Pad<mode = "reflect">(both, pads)
+            normed = InstanceNormalization(padded, gain, gain)
+            last = Gather<axis = 2>(normed, end)
+            y = Squeeze(last)
+        }""",
+        pads=ints(0, 0, 3, 0, 0, 3),
+        gain=(4,),
+        end=np.array(-1),
+    )
+    shapes = {"a": (2, 4, 16), "b": (2, 4, 16)}
+    compiled = tvmflow.compile(model, shapes=shapes, dim_range="s=8:99", threads=1)
+    assert {name: (s.least, s.most) for name, s in compiled.manifest.general.ranges.items()} == {
+        "p": (2, 128),
+        "q": (8, 99),
+    }
+    inputs = {"a": normal(5, 4, 77), "b": normal(5, 4, 77, seed=1)}
+    assert_matches(compiled.run(inputs), model, inputs)

@@ -78,6 +78,11 @@ def test_lower_levels_and_the_other_layout_verify(options):
     )
 
 
+@pytest.mark.parametrize("first", range(2))
+def test_a_build_without_every_other_pass_verifies(first):
+    assert tvmflow.compile(MODEL, threads=1, disable_pass=list(PASSES)[first::2]).manifest.verification.passed
+
+
 def test_each_level_adds_to_the_one_below(tasks):
     levels = [tasks(opt_level=level) for level in range(4)]
     assert all(isinstance(task, StockTask) for task in levels[0])

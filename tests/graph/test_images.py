@@ -167,3 +167,10 @@ def test_local_response_normalization_runs_on_the_pooling_kernel():
 def test_local_response_normalization_needs_no_stock_kernel():
     net = Net()
     assert "stock" not in planned_ops(net.model(net.LRN(net.input(1, 8, 5, 6), size=5, alpha=0.1)))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+def test_padding_by_copies_and_instance_norm_need_no_stock_kernel(mode):
+    net = Net(opset=19)
+    padded = net.Pad(net.input(2, 5, 7, 6), [0, 0, 2, 1, 0, 0, 3, 1], mode=mode)
+    assert "stock" not in planned_ops(net.model(net.InstanceNormalization(padded, net.random(5), net.random(5))))

@@ -156,7 +156,7 @@ class GeneralBuild:
             builder.emit_ret(views[-1])
 
     def samples(self) -> list[Sample]:
-        """At the smallest sizes, at sizes that no tile divides, and with one dimension at a time at its smallest."""
+        """At the smallest sizes, at sizes that no tile divides, and with one dimension at a time large."""
         imported, dimensions, general = self._imported, self._outline.dimensions, self._described
         assert general
         least = {name: span.least for name, span in general.ranges.items()}
@@ -164,12 +164,13 @@ class GeneralBuild:
             name: min(span.sizes, key=lambda size: abs(size - (dimensions.usual[name] * 5 // 4 + 2 | 1)))
             for name, span in general.ranges.items()
         }
-        points = [least, uneven, *(uneven | {name: size} for name, size in least.items() if len(least) > 1)]
+        points = [least, uneven, *(least | {name: size} for name, size in self._outline.dims.items())]
+        # Guards may exclude any of those, but never a size that the model was planned at.
+        points = [dims for dims in points if general.takes(dims)] or [self._outline.dims]
         feeds = []
         for number, dims in enumerate(points):
             inputs = dimensions.cleaned(dims).inputs
-            if general.dims_of([value.shape for value in inputs]) is not None:
-                drawn = seeded_samples(inputs, imported.index_ranges, number)[-1]
-                feeds.append(drawn | {value.name: value.array for value in inputs if value.is_constant})
+            drawn = seeded_samples(inputs, imported.index_ranges, number)[-1]
+            feeds.append(drawn | {value.name: value.array for value in inputs if value.is_constant})
         expected, _ = reference_outputs(imported.original, feeds)
         return [Sample(len(imported.buckets), *pair) for pair in zip(feeds, expected, strict=True)]

@@ -89,8 +89,11 @@ class General(_Frozen):
             for wanted, size in zip(pattern, shape, strict=True):
                 if size != (dims.setdefault(wanted, size) if isinstance(wanted, str) else wanted):
                     return None
+        return dims if self.takes(dims) else None
+
+    def takes(self, dims: Mapping[str, int]) -> bool:
         inside = all(size in self.ranges[name].sizes for name, size in dims.items())
-        return dims if inside and all(evaluate(a, dims) == evaluate(b, dims) for a, b in self.guards) else None
+        return inside and all(evaluate(a, dims) == evaluate(b, dims) for a, b in self.guards)
 
     def spelled(self, names: Sequence[str]) -> str:
         """The shapes that it takes, for inputs of these names."""

@@ -1,7 +1,7 @@
 """Which dimensions of a model's inputs are open, and the sizes at which the model imports."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from tvmflow.controls import parse_range
 from tvmflow.errors import InputError, UnsupportedError
@@ -11,9 +11,11 @@ from tvmflow.frontend.clean import clean
 from tvmflow.frontend.cut import real_inputs, unknown_name
 from tvmflow.frontend.values import Graph
 from tvmflow.general.description import Range
+from tvmflow.general.ranges import narrowed
 
 # Unless told otherwise, a dimension reaches this many times its size in the largest bucket.
 REACH = 64
+_LEAST_REACH = 12
 
 
 class Dimensions:
@@ -23,20 +25,29 @@ class Dimensions:
         self.patterns: dict[str, list[int | str]] = {}
         self.usual: dict[str, int] = {}
         self._name_axes()
-        self.ranges: dict[str, Range] = {}
-        for name, least, most, step in map(parse_range, given):
-            if name not in self.usual:
-                raise unknown_name("symbolic dimension", name, self.usual)
-            self.ranges[name] = Range(least=least, most=most - (most - least) % step, step=step)
-            self.usual[name] = min(self.ranges[name].sizes, key=lambda size: abs(size - self.usual[name]))
-        self.asked = dict(self.ranges)
-        self._tie([name for name in self.usual if name not in self.ranges and not self._can_vary(name)])
-        for name, size in list(self.usual.items()):
-            span = self.ranges.get(name) or Range(least=1, most=REACH * size)
-            self.ranges[name] = self.narrowed(name, span, self.usual, self.imports)
-            if len(self.ranges[name].sizes) == 1:
+        self._leaders = {name: name for name in self.usual}
+        asked = {
+            name: Range(least=a, most=b - (b - a) % step, step=step) for name, a, b, step in map(parse_range, given)
+        }
+        for name in asked.keys() - self.usual.keys():
+            raise unknown_name("symbolic dimension", name, self.usual)
+        self._tie()
+        self.asked = {self._leaders[name]: span for name, span in asked.items()}
+        self.wanted = {name: self.asked.get(name) or Range(least=1, most=REACH * n) for name, n in self.usual.items()}
+        for name, span in self.wanted.items():
+            self.usual[name] = min(span.sizes, key=lambda size: abs(size - self.usual[name]))
+        # Around the usual sizes, where the model imports.
+        self.near: dict[str, Range] = {}
+        for name, span in list(self.wanted.items()):
+            size = self.usual[name]
+            reach = max(size // 2 // span.step, _LEAST_REACH) * span.step
+            window = Range(least=max(span.least, size - reach), most=min(span.most, size + 2 * reach), step=span.step)
+            if len((near := narrowed(name, window, self.usual, self.imports)).sizes) > 1:
+                self.near[name] = near
+            else:
+                del self.wanted[name]
                 self._replace(name, size)
-        if not self.ranges:
+        if not self.near:
             raise UnsupportedError("a general build needs an input with a symbolic dimension, and none can vary")
 
     def _name_axes(self) -> None:
@@ -53,24 +64,28 @@ class Dimensions:
                     declared = declared if self.usual.setdefault(declared, size) == size else size
                 pattern.append(declared)
 
-    def _can_vary(self, name: str) -> bool:
-        size = self.usual[name]
-        return any(n > 1 and self.imports(self.usual | {name: n}) for n in (size + 1, size - 1, 2 * size))
+    def _tie(self) -> None:
+        """Dimensions of one size that cannot vary alone, but can together, become one."""
+        # At size one, broadcasting would let each of them vary.
+        raised = {name: max(size, 2) for name, size in self.usual.items()}
+        start = raised if raised != self.usual and self.imports(raised) else dict(self.usual)
 
-    def _tie(self, stuck: Sequence[str]) -> None:
-        """Dimensions that cannot vary alone may vary together."""
+        def can_vary(*names: str) -> bool:
+            size = start[names[0]]
+            return any(n > 1 and self.imports(start | dict.fromkeys(names, n)) for n in (size + 1, size - 1, 2 * size))
+
         by_size = defaultdict(list)
-        for name in stuck:
-            by_size[self.usual[name]].append(name)
-        for size, (first, *others) in by_size.items():
-            for name in others:
-                self._replace(name, first)
-            if not (others and self._can_vary(first)):
-                self._replace(first, size)
+        for name, size in self.usual.items():
+            by_size[size].append(name)
+        for names in by_size.values():
+            stuck = [name for name in names if len(names) > 1 and not can_vary(name)]
+            if len(stuck) > 1 and can_vary(*stuck):
+                for name in stuck[1:]:
+                    self._leaders[name] = stuck[0]
+                    self._replace(name, stuck[0])
 
     def _replace(self, name: str, by: int | str) -> None:
         del self.usual[name]
-        self.ranges.pop(name, None)
         self.patterns = {key: [by if s == name else s for s in pattern] for key, pattern in self.patterns.items()}
 
     def cleaned(self, dims: Mapping[str, int]) -> Graph:
@@ -83,18 +98,3 @@ class Dimensions:
         except InputError:
             return False
         return True
-
-    @staticmethod
-    def narrowed(name: str, span: Range, inside: dict[str, int], holds: Callable[[dict[str, int]], bool]) -> Range:
-        """The part of a range, around a point where `holds` is true, up to where it turns false."""
-
-        def last(sizes: range) -> int:
-            good, bad = 0, len(sizes)
-            middle = bad - 1
-            while middle > good:
-                good, bad = (middle, bad) if holds(inside | {name: sizes[middle]}) else (good, middle)
-                middle = (good + bad) // 2
-            return sizes[good]
-
-        start = span.sizes.index(inside[name])
-        return Range(least=last(span.sizes[start::-1]), most=last(span.sizes[start:]), step=span.step)

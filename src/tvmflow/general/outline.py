@@ -6,20 +6,22 @@ The ranges end where a program is no longer the one that those expressions predi
 """
 
 import logging
+import math
 import random
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 
 from tvmflow.bundle.program import Program, make_program
 from tvmflow.controls import Controls
 from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.frontend import Imported
 from tvmflow.frontend.export import to_model
+from tvmflow.frontend.limits import MAX_TENSOR_BYTES
 from tvmflow.frontend.samples import index_ranges
-from tvmflow.general.description import Expression, Range, evaluate, evaluate_all, names_in
+from tvmflow.general.description import Expression, evaluate, evaluate_all, names_in
 from tvmflow.general.dimensions import Dimensions
 from tvmflow.general.fitting import Fitter, Values
 from tvmflow.general.probes import Probe, arrays_of, same_values, take_apart, without_repeats
+from tvmflow.general.ranges import Ranges, corners, highest, narrowed, shrunk, without_one
 from tvmflow.general.running import corner
 from tvmflow.hardware import Hardware
 from tvmflow.kernels import Array
@@ -29,6 +31,7 @@ from tvmflow.kernels.pool import Pool
 
 log = logging.getLogger(__name__)
 _PROBES = 7
+_MAX_TABLE_BYTES = 64 << 20
 _ADVICE = "Narrow it with --dim-range NAME=LEAST:MOST:STEP, or use buckets"
 
 
@@ -36,7 +39,7 @@ class Outline:
     def __init__(self, imported: Imported, bucket: int, hardware: Hardware, controls: Controls) -> None:
         self._imported, self._hardware, self._controls = imported, hardware, controls
         self.dimensions = Dimensions(imported, bucket, controls.dim_range)
-        points = _spread(self.dimensions)
+        points = _spread(self.dimensions.near)
         # At these sizes, which are typical of large inputs.
         self.dims = points[0]
         try:
@@ -47,9 +50,12 @@ class Outline:
         self._fitter = Fitter(points)
         # For each integer that varies.
         self.expressions = self._fit()
-        self.ranges = {name: self._range(name, span) for name, span in self.dimensions.ranges.items()}
+        self._find_tables(self._probes)  # refuses before the long search for the ranges
+        self.ranges = self._find_ranges()
         self.guards = tuple(guard for guard in self._fitter.guards if not self._always_equal(*guard))
-        self.tables = self._find_tables()
+        self.tables = self._find_tables(
+            [p for p in self._probes if all(n in self.ranges[d].sizes for d, n in p.dims.items())]
+        )
         for name, asked in self.dimensions.asked.items():
             if len(asked.sizes) > 1 and (found := self.ranges.get(name, "only its bucket's size")) != asked:
                 log.warning("The general build takes %s: %s, not %s", name, found, asked)
@@ -65,8 +71,8 @@ class Outline:
             graph = self.dimensions.cleaned(dims)
         except InputError as error:
             raise UnsupportedError(f"the model does not take {_spelled(dims)} ({error})") from error
-        for name, (_, highest) in index_ranges(graph).items():
-            if name not in self._imported.index_ranges or highest < self._imported.index_ranges[name][1]:
+        for name, (_, last) in index_ranges(graph).items():
+            if name not in self._imported.index_ranges or last < self._imported.index_ranges[name][1]:
                 raise UnsupportedError(f"the valid indices in {name!r} depend on the sizes")
         return make_program(to_model(graph), self._hardware, self._controls)
 
@@ -75,7 +81,8 @@ class Outline:
 
     def _refusal(self, place: Path, problem: str) -> UnsupportedError:
         steps = self.program.instructions
-        name = steps[min(place[0], len(steps) - 1)].name if isinstance(place[0], int) else place[1]
+        name = steps[min(place[0], len(steps) - 1)].name if isinstance(place[0], int) else str(place[1])
+        name = name.partition("\0")[0]  # stock lowering numbers its tensors after one
         return UnsupportedError(f"no general build: {name!r} {problem}. {_ADVICE}")
 
     def _fit(self) -> dict[Path, Expression]:
@@ -123,6 +130,8 @@ class Outline:
                     self._fitter.count_windows(length, spare, stride, counts)
 
     def _predicts(self, dims: Mapping[str, int]) -> bool:
+        if any(probe.dims == dims for probe in self._probes):
+            return True
         try:
             probe = self._probe(dims)
         except InputError:
@@ -134,64 +143,75 @@ class Outline:
         self._probes.append(probe)
         return True
 
-    def _range(self, name: str, span: Range) -> Range:
-        # Plans leave out axes of length one, so that size is left to the verification of the outputs.
-        proper = span.model_copy(update={"least": 1 + span.step}) if span.least == 1 else span
-        # The other dimensions are small, which keeps constants so.
-        smallest = {key: min(probe.dims[key] for probe in self._probes[:_PROBES]) for key in self.dims}
-        found = Dimensions.narrowed(name, proper, smallest, self._predicts)
-        return found.model_copy(update={"least": span.least}) if found.least == proper.least else found
+    def _find_ranges(self) -> Ranges:
+        dimensions, smallest = self.dimensions, {key: min(p.dims[key] for p in self._probes) for key in self.dims}
+        unasked = dimensions.wanted.keys() - dimensions.asked.keys()
+        tight = {name: dimensions.wanted[name].model_copy(update={"most": self.dims[name]}) for name in unasked}
+        wanted = shrunk(dimensions.wanted, self.dims, unasked, self._is_affordable) or dimensions.wanted | tight
+        found = {}
+        for name, span in wanted.items():
+            # Importing alone is quicker, and finds most ends.
+            span = narrowed(name, without_one(span), smallest, dimensions.imports)
+            found[name] = narrowed(name, span, smallest, self._predicts)
+        # A limit may bind several dimensions together, as when their sum is clamped.
+        if not (ranges := shrunk(found, self.dims, found, lambda box: all(map(self._predicts, corners(box))))):
+            raise UnsupportedError(f"no general build: the sizes of {', '.join(found)} depend on each other. {_ADVICE}")
+        for name, span in wanted.items():
+            if span.least == 1 and ranges[name].least == 1 + span.step and self._outputs_fit(smallest | {name: 1}):
+                ranges[name] = ranges[name].model_copy(update={"least": 1})
+        return ranges
+
+    def _is_affordable(self, ranges: Ranges) -> bool:
+        """Whether the import can fold the constants at the largest sizes, and takes every tensor."""
+        dims, constants = highest(ranges), 0
+        for place, array in arrays_of(self.program):
+            shape = evaluate_all(self.shape(place, array.ndim), dims)
+            constants += math.prod(shape) * array.itemsize * (shape != array.shape)
+        tensors = (evaluate(size, dims) for place, size in self.expressions.items() if place[1] == "bytes")
+        return constants <= _MAX_TABLE_BYTES and max(tensors, default=0) <= MAX_TENSOR_BYTES
+
+    def _outputs_fit(self, dims: Mapping[str, int]) -> bool:
+        """For sizes whose plan is of another form. The values are left to the verification."""
+        shapes = [self.shape(("outputs", name), len(kind.shape)) for name, kind in self.program.outputs.items()]
+        predicted = [evaluate_all(shape, dims) for shape in shapes]
+        try:
+            return predicted == [value.shape for value in self.dimensions.cleaned(dims).outputs.values()]
+        except InputError:
+            return False
 
     def _always_equal(self, a: Expression, b: Expression) -> bool:
         """Tried at every size, if they depend on just one dimension."""
         name, *others = names_in(a) | names_in(b)
         return not others and all(evaluate(a, {name: n}) == evaluate(b, {name: n}) for n in self.ranges[name].sizes)
 
-    def _find_tables(self) -> dict[Path, Array]:
+    def _find_tables(self, probes: Sequence[Probe]) -> dict[Path, Array]:
+        """For each constant that varies, the probe's array that has those of all others as corners."""
         arrays, tables = dict(arrays_of(self.program)), {}
-        largest = {name: span.most for name, span in self.ranges.items()}
-        for place in dict.fromkeys(place for probe in self._probes for place in probe.arrays):
-            shape = self.shape(place, arrays[place].ndim)
-            if (table := self._table(place, arrays[place], largest)) is None:
-                # No probe has had two dimensions at their ends.
-                used = set().union(*map(names_in, shape))
-                if len(used) > 1 and self._table(place, arrays[place], None) is not None:
-                    with suppress(MemoryError):
-                        self._predicts(self.dims | {name: largest[name] for name in used})
-                    table = self._table(place, arrays[place], largest)
+        for place in dict.fromkeys(place for probe in probes for place in probe.arrays):
+            shape, first = self.shape(place, arrays[place].ndim), without_repeats(arrays[place])
+            seen = [(probe.arrays.get(place, first), evaluate_all(shape, probe.dims)) for probe in probes]
+            table = next((table for table, _ in seen if all(_is_corner(*other, table) for other in seen)), None)
             step = self.program.instructions[place[0]] if isinstance(place[0], int) else None
             if table is None or (step and isinstance(step.task, Conv) and place[2] == 0):
                 raise self._refusal(place, "has a constant whose values change with the sizes")
             tables[place] = table
         return tables
 
-    def _table(self, place: Path, first: Array, dims: Mapping[str, int] | None) -> Array | None:
-        """A probe's array that has those of the others as corners, and reaches to `dims`. None: as far as it goes."""
-        shape, first = self.shape(place, first.ndim), without_repeats(first)
-        seen = [(probe.arrays.get(place, first), evaluate_all(shape, probe.dims)) for probe in self._probes]
-        for table, own_shape in seen:
-            needed = evaluate_all(shape, dims) if dims else own_shape
-            parts = ((array, tuple(map(min, size, needed))) for array, size in seen)
-            if all(stored == 1 or stored >= size for stored, size in zip(table.shape, needed, strict=True)) and all(
-                same_values(corner(array, size), corner(table, size)) for array, size in parts
-            ):
-                return table
-        return None
+
+def _is_corner(array: Array, shape: Sequence[int], table: Array) -> bool:
+    covers = all(stored == 1 or stored >= size for stored, size in zip(table.shape, shape, strict=True))
+    return covers and same_values(corner(array, shape), corner(table, shape))
 
 
-def _spread(dimensions: Dimensions) -> list[dict[str, int]]:
-    """Sizes around the usual ones, the largest first. Neighbours among them tell exact divisions from rounded ones."""
+def _spread(near: Ranges) -> list[dict[str, int]]:
+    """Sizes to plan at, the largest first. Neighbours among them tell exact divisions from rounded ones."""
     rng, columns = random.Random(0), {}
-    for name, span in dimensions.ranges.items():
-        usual = dimensions.usual[name]
-        sizes = range(span.least + span.step * (span.least == 1), span.most + 1, span.step)
-        if len(sizes) < 3:
+    for name, span in near.items():
+        *sizes, largest = without_one(span).sizes
+        if len(sizes) < 2:
             raise InputError(f"{name} takes only {span}: give each of these sizes a bucket, or fix it with --dim-range")
-        reach = max(usual // 2 // span.step, 12)
-        middle = min(max(usual - sizes.start, 0) // span.step, len(sizes) - 1)
-        *near, largest = sizes[max(0, middle - reach) : middle + 2 * reach]
-        start = rng.randrange(len(near) - 1)
-        others = [*near[start : start + 2], *rng.choices(near, k=_PROBES - 3)]
+        start = rng.randrange(len(sizes) - 1)
+        others = [*sizes[start : start + 2], *rng.choices(sizes, k=_PROBES - 3)]
         columns[name] = [largest, *rng.sample(others, len(others))]
     return [dict(zip(columns, point, strict=True)) for point in zip(*columns.values(), strict=True)]
 

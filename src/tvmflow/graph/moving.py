@@ -5,6 +5,8 @@ from tvmflow.graph.computing import shared_order
 from tvmflow.graph.ir import Node
 from tvmflow.graph.views import View, plain, with_last
 
+_MAX_RUNS = 3
+
 
 def lower_movement(plan: PlanBuilder, node: Node) -> bool:
     graph = plan.graph
@@ -49,6 +51,41 @@ def _slice(plan: PlanBuilder, node: Node) -> View | None:
     return view
 
 
+def _gather(plan: PlanBuilder, node: Node) -> View | None:
+    """For one constant index, or a few straight runs of them, as reflecting and edge padding have."""
+    graph, (data, indices) = plan.graph, node.inputs
+    if not graph.is_constant(indices) or len(graph.shape(indices)) > 1:
+        return None
+    shape, axis = graph.shape(node.output), node.attributes.get("axis", 0) % len(graph.shape(data))
+    runs = _straight_runs(graph.constant(indices).reshape(-1).tolist())
+    if runs is None:
+        return None
+    source = plan.view(data)
+    if not graph.shape(indices):
+        return source.sliced(axis, *runs[0]).reshaped(shape)
+    whole, first = plan.allocate(node.output, shape, shared_order([source], len(shape))), 0
+    for start, count, step in runs:
+        plan.map(node.name, whole.sliced(axis, first, count), [source.sliced(axis, start, count, step)])
+        first += count
+    return whole
+
+
+def _straight_runs(indices: list[int]) -> list[tuple[int, int, int]] | None:
+    """Each one's start, length and step. None if there are many."""
+    runs: list[tuple[int, int, int]] = []
+    for index in indices:
+        start, count, step = runs[-1] if runs else (0, 0, 0)
+        if count == 1 and abs(index - start) <= 1:
+            runs[-1] = start, 2, index - start
+        elif count > 1 and index == start + count * step:
+            runs[-1] = start, count + 1, step
+        elif len(runs) < _MAX_RUNS:
+            runs.append((index, 1, 1))
+        else:
+            return None
+    return runs
+
+
 def _shuffle(plan: PlanBuilder, node: Node) -> View:
     source, groups = plan.view(node.inputs[0]), node.attributes["groups"]
     (batch, channels, *rest), rank = source.shape, len(source.shape)
@@ -76,6 +113,7 @@ _MOVES = {
     "Transpose": _transpose,
     "Expand": _expand,
     "Slice": _slice,
+    "Gather": _gather,
     "shuffle": _shuffle,
     "Concat": _concat,
 }

@@ -1,4 +1,4 @@
-"""Finds softmax, layer norm and RMS norm, also in the decomposed forms that exporters write.
+"""Finds softmax, layer, instance and RMS norm, also in the decomposed forms that exporters write.
 
 Each becomes a "normalize" node with a `mode`, its `axes` and an `epsilon`. Scale and bias stay element-wise nodes.
 """
@@ -25,7 +25,18 @@ def expand_inverse_roots(graph: Graph) -> None:
             graph.replace(node, "Div", [graph.add_constant(np.ones(graph.shape(node.inputs[1]), np.float32)), root])
 
 
+def _expand_instance_norms(graph: Graph) -> None:
+    for node in graph.nodes("InstanceNormalization"):
+        (x, *affine), shape = node.inputs, graph.shape(node.output)
+        if len(shape) > 2 and graph.is_float(*node.inputs) and all(map(graph.is_constant, affine)):
+            axes, epsilon = tuple(range(2, len(shape))), node.attributes.get("epsilon", 1e-5)
+            scale, bias = (graph.add_constant(graph.constant(name).reshape(-1, *[1] * len(axes))) for name in affine)
+            x = graph.insert(node, "normalize", [x], shape, mode="layer_norm", axes=axes, epsilon=epsilon)
+            graph.replace(node, "Add", [graph.insert(node, "Mul", [x, scale], shape), bias])
+
+
 def find_norms(graph: Graph) -> None:
+    _expand_instance_norms(graph)
     for node in graph.nodes("Softmax", "LayerNormalization", "RMSNormalization", "Div", "Mul"):
         if node not in graph or len(node.outputs) > 1 or not graph.is_float(*filter(None, node.inputs), node.output):
             continue
