@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from tvmflow.frontend.values import Array
+
 # The positions of the activation's zero point, of the weights and of their zero point.
 _PRODUCTS = {
     **dict.fromkeys(("MatMulInteger", "ConvInteger"), (2, 1, 3)),
@@ -38,7 +40,7 @@ def make_weights_unsigned(graph: onnx.GraphProto) -> bool:
             ]
         node.input[:] = inputs
     if added:
-        constants = {offset: np.array(128, np.int32), zero: np.array(0, np.int8)}
+        constants: dict[str, Array] = {offset: np.array(128, np.int32), zero: np.array(0, np.int8)}
         graph.node.extend(node for nodes in added.values() for node in nodes)  # ONNX Runtime sorts them
         graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
     return bool(added)

@@ -12,6 +12,11 @@ RULES.update({"com.microsoft.QuantizeLinear": quantize, "com.microsoft.Dequantiz
 _PREFIX = "com.microsoft.QLinear"
 
 
+def _padded(operands: tuple[Any, ...], count: int) -> tuple[Any, ...]:
+    """With None for the optional inputs that are left out at the end."""
+    return operands + (None,) * (count - len(operands))
+
+
 def _like(g: Graph, y: Value, scale: Value, zero: Value | None, source: Value) -> Value:
     return quantize(g, y, scale, zero or g.constant(0, source.dtype))
 
@@ -36,7 +41,7 @@ def unary(
 @rule(_PREFIX + "Add", _PREFIX + "Mul")
 def binary(op: str, g: Graph, *operands: Any) -> Value:
     a, b = dequantize(g, *operands[:3]), dequantize(g, *operands[3:6])
-    scale, zero = (*operands[6:], None)[:2]
+    scale, zero = _padded(operands[6:], 2)
     return _like(g, g.op(op.removeprefix(_PREFIX), a, b), scale, zero, operands[0])
 
 
@@ -48,7 +53,7 @@ def concat(g: Graph, scale: Value, zero: Value, *triples: Value, axis: int) -> V
 
 @rule("com.microsoft.QGemm")
 def gemm(g: Graph, *operands: Any, alpha: float = 1.0, transA: int = 0, transB: int = 0) -> Value:
-    a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = (*operands, None, None, None)[:9]
+    a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = _padded(operands, 9)
     left, right = dequantize(g, a, a_scale, a_zero), dequantize(g, b, b_scale, b_zero, axis=0 if transB else 1)
     bias = bias and bias.cast(np.float32) * (a_scale * b_scale)
     y = g.op("Gemm", left, right, bias, alpha=alpha, beta=alpha, transA=transA, transB=transB)
@@ -57,7 +62,7 @@ def gemm(g: Graph, *operands: Any, alpha: float = 1.0, transA: int = 0, transB: 
 
 @rule("com.microsoft.MatMulIntegerToFloat")
 def matmul_to_float(g: Graph, *operands: Any) -> Value:
-    a, b, a_scale, b_scale, a_zero, b_zero, bias = (*operands, None, None, None)[:7]
+    a, b, a_scale, b_scale, a_zero, b_zero, bias = _padded(operands, 7)
     y: Value = g.op("MatMulInteger", a, b, a_zero, b_zero).cast(np.float32) * (a_scale * b_scale)
     return y + bias if bias else y
 
