@@ -37,7 +37,7 @@ def serve(address: str, places: Sequence[TargetOptions], announce: Callable[[str
 
     hardware = [isolation.call(_served, where) for where in places]
     # Imported now, so that the first task does not spend its search's budget on it.
-    for module in ("prefect.task_engine", "prefect_dask", "tvmflow.flows.optimize"):
+    for module in ("prefect.main", "prefect.task_engine", "prefect_dask", "tvmflow.flows.optimize"):
         importlib.import_module(module)
     logging.getLogger("distributed").setLevel(logging.INFO if verbose else logging.ERROR)
     with dask.config.set(_QUIET):

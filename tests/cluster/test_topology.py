@@ -120,8 +120,10 @@ def test_a_deployed_run_outlives_one_of_two_workers(team, monkeypatch, tmp_path)
         "--dashboard-address=127.0.0.1:0",
     ]
 
+    quiet = os.environ | team.environment("dask-scheduler") | {"PATH": PATH}
+
     with (
-        subprocess.Popen(other_hardware, env=os.environ | {"PATH": PATH}, stderr=subprocess.DEVNULL) as stranger,
+        subprocess.Popen(other_hardware, env=quiet, stderr=subprocess.DEVNULL) as stranger,
         dask_pool.connect(address) as dask,
     ):
         try:
@@ -220,10 +222,9 @@ def test_a_run_fails_soon_without_a_worker_that_fits(team, prefect_settings, mon
         champion = tracking.resolve("models:/small@champion")
         return workers.call(challenge, ModelSpec(model="small.onnx"), champion, 0.5, HERE, champion)
 
-    @flow
-    def doomed():
+    def scenario():
         with cluster.workers(hardware, store) as workers:
-            assert publish(workers).speedup > 0
+            assert publish(workers).speedup.median > 0
             with pytest.raises(InputError, match="refused there"):
                 workers.call(on_worker, "refuse")
             with pytest.raises(TvmflowError, match=r"lost its last worker.*the cluster has no worker"):
@@ -235,6 +236,13 @@ def test_a_run_fails_soon_without_a_worker_that_fits(team, prefect_settings, mon
                     workers.call(on_worker, "never starts")
 
     monkeypatch.setattr(dask_runner, "RETURN_SECONDS", 1)
+    # A flow is pickled along with its tasks, so this one finds its body by name.
+    monkeypatch.setattr(sys.modules[__name__], "scenario", scenario, raising=False)
+
+    @flow
+    def doomed():
+        sys.modules[__name__].scenario()
+
     state = doomed(return_state=True)
     state.result()
 
