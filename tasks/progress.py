@@ -34,7 +34,7 @@ class PrefectDisplay(Display):
         assert context and context.flow_run
         self._inner, self._on_cancel, self._log = inner, on_cancel, get_run_logger()
         self._client, self._run_id = context.client, context.flow_run.id
-        self._percent, self._doing = 0.0, "starting"
+        self._percent, self._doing, self._shown = 0.0, "starting", ""
         self._scheduler: Scheduler | None = None
 
     @contextmanager
@@ -104,6 +104,9 @@ class PrefectDisplay(Display):
             self._percent = percent = _STARTS["tune"] + (_STARTS["pick_best"] - _STARTS["tune"]) * min(spent, 1)
             doing = f"tune: {search_status(search)}"
         doing = f"{percent:.0f}%, {doing}"  # the artifact's card shows no bar
+        if doing == self._shown:
+            return
+        self._shown = doing
         # A progress bar is no reason to fail a run.
         with suppress(httpx.HTTPError):
             self._client.update_artifact(bar_id, ArtifactUpdate(data=round(percent), description=words.markdown(doing)))

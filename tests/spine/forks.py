@@ -42,6 +42,10 @@ class Command:
     def err(self) -> str:
         return self._files[1].read_text()
 
+    @property
+    def running(self) -> bool:
+        return self._process.is_alive()
+
     def wait(self) -> int:
         self._process.join(PATIENCE_SECONDS)
         assert self._process.exitcode is not None, self.err
@@ -49,7 +53,7 @@ class Command:
 
     def wait_for(self, condition: Callable[[], object]):
         def met():
-            running = self._process.is_alive()
+            running = self.running
             value = condition()
             assert value or running, self.err
             return value

@@ -100,7 +100,8 @@ def test_retunes_of_a_model_take_turns_and_cancel_ends_one(start, model, prefect
     assert 10 <= progress["data"] < 80 and not prefect.tasks(waiting)
 
     prefect.cancel(searching)
-    assert first.wait() == 1 and first.err == "error: turns was cancelled in Prefect\n" and not first.family()
+    assert first.wait() == 1 and first.err == "error: turns was cancelled in Prefect\n"
+    wait_for(lambda: not first.family())
     assert second.wait() == 0, second.err
     assert (prefect.state(searching), prefect.state(waiting)) == ("CANCELLED", "COMPLETED")
     assert [run.info.status for run in mlflow_runs("turns")] == ["KILLED", "FINISHED"]

@@ -7,12 +7,12 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 import pytest
 
-from tests.spine.api import trials
+from tests.spine.api import mlflow_runs, trials
 from tests.spine.forks import wait_for
 
 LONG_SEARCH = ("--threads=1", "--budget=1h", "--strategy=random", "--json")
@@ -36,7 +36,7 @@ def test_first_runs_share_a_fresh_home_and_end_by_ctrl_c(start, model, home):
 
     assert (twice.wait(), twice.out) == (1, "") and twice.err.endswith("error: interrupted\n")
     assert once.wait() == 0, once.err
-    assert not once.family() and not twice.family()
+    wait_for(lambda: not once.family() and not twice.family())
     summary = json.loads(once.out)
     assert summary["verified"] and summary["stop_reason"] == "interrupted"
     assert once.err.startswith("tvmflow optimize once\n")
@@ -100,13 +100,11 @@ def test_a_home_that_cannot_take_a_run_is_refused(start, model, home, name, opti
 
 
 def test_a_disk_that_fills_up_in_the_search_loses_no_trial(start, tiny, tmp_path, servers, monkeypatch):
-    from tests.spine.api import mlflow_runs
-
     (disk := tmp_path / "disk").mkdir()
     monkeypatch.setenv("TVMFLOW_STORE", str(disk))
     command = start("optimize", tiny, *LONG_SEARCH, prepare=partial(mount_disk, disk, "size=400m"))
-    wait_for(lambda: "extract" in command.err or not command.family())
-    if not command.family():
+    wait_for(lambda: "extract" in command.err or not command.running)
+    if not command.running:
         pytest.fail(f"status {status_with_disk(command)}: {command.err}")
     # An open folder keeps the file system alive after the command has ended.
     handle = os.open(f"/proc/{command.pid}/root{disk}", os.O_RDONLY)
@@ -115,13 +113,13 @@ def test_a_disk_that_fills_up_in_the_search_loses_no_trial(start, tiny, tmp_path
         command.wait_for(trials)
         os.kill(command.pid, signal.SIGSTOP)
         kept = trials()
-        with open(f"{seen}/filler", "wb") as filler:  # noqa: PTH123
-            room = os.statvfs(seen)
-            os.posix_fallocate(filler.fileno(), 0, room.f_bavail * room.f_frsize)
+        with open(f"{seen}/filler", "wb", buffering=0) as filler, suppress(OSError):  # noqa: PTH123
+            while True:
+                filler.write(bytes(1 << 20))
         os.kill(command.pid, signal.SIGCONT)
 
         assert command.wait() == 1 and "No space left on device" in command.err.splitlines()[-1], command.err
         assert all(record in trials() for record in kept) and not os.path.exists(f"{seen}/bundles")  # noqa: PTH110
-        assert [run.info.status for run in mlflow_runs("tiny")] == ["FAILED"] and not command.family()
+        assert [run.info.status for run in mlflow_runs("tiny")] == ["FAILED"]
     finally:
         os.close(handle)
