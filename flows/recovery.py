@@ -1,5 +1,12 @@
 """Closes the Prefect runs that a killed process left open."""
 
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+import httpx
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.states import Cancelled, Crashed
 
@@ -11,16 +18,36 @@ from tvmflow.tasks import events
 PROCESS = "tvmflow.process"
 _OPEN = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
 _ENDED = {"type": {"any_": ["CRASHED", "CANCELLED", "FAILED"]}}
+# For a run whose process cannot be looked at, as in another container: when it last showed a sign of life.
+HEARTBEAT = "tvmflow.heartbeat"
+_HEARTBEAT_SECONDS, _SILENT_SECONDS = 60, 600
+
+
+@contextmanager
+def heartbeats(client: SyncPrefectClient, flow_run_id: UUID) -> Iterator[None]:
+    over = threading.Event()
+
+    def beat() -> None:
+        while not over.wait(_HEARTBEAT_SECONDS):
+            with suppress(httpx.HTTPError):
+                client.update_flow_run_labels(flow_run_id, {HEARTBEAT: int(time.time())})
+
+    client.update_flow_run_labels(flow_run_id, {PROCESS: processes.identity(), HEARTBEAT: int(time.time())})
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def close_dead_runs(client: SyncPrefectClient) -> None:
-    """Runs of other machines are left to the next start there."""
     for run in pages(client, "flow_runs", flows=FLOWS, flow_runs={"state": _OPEN}, sort="ID_DESC"):
         process = (run["labels"] or {}).get(PROCESS)
         # A deployment's run that is tried again waits as pending, with the label of its last attempt.
         if not process or (run["deployment_id"] and run["state_type"] == "PENDING"):
             continue
-        if processes.is_alive(process) is False:
+        alive, silence = processes.is_alive(process), time.time() - run["labels"].get(HEARTBEAT, time.time())
+        if alive is False or (alive is None and silence > _SILENT_SECONDS):
             cancelled = run["state_type"] == "CANCELLING"
             state = (Cancelled if cancelled else Crashed)(message="Its process was killed.")
             # Not forced: if the run has ended meanwhile, or another flow has closed it, the server refuses.

@@ -2,11 +2,17 @@
 
 import time
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from functools import partial
 
+from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
+from prefect.states import Cancelled
 
 from tvmflow import records, steps
+from tvmflow.bundle import files
+from tvmflow.errors import InputError
+from tvmflow.flows.client import pages
 from tvmflow.flows.form import JobForm
 from tvmflow.flows.optimize import Prepared, improve, prepare
 from tvmflow.flows.running import job_flow, running
@@ -14,7 +20,7 @@ from tvmflow.job import Job, ModelSpec
 from tvmflow.records import Lookup
 from tvmflow.report.summary import Summary
 from tvmflow.retuning.history import History, Retuned
-from tvmflow.store import MANIFEST, open_store
+from tvmflow.store import DamagedError, open_store
 from tvmflow.store.leases import lock
 from tvmflow.tasks import artifacts, session
 from tvmflow.tracking import Registry, TrackingError
@@ -27,6 +33,7 @@ def retune(job: JobForm) -> list[Retuned]:
     A retune rests while the model, the hardware, TVM and the job stay the same and searches have stopped gaining.
     """
     with running() as stack:
+        stack.callback(_cancel_overdue_runs)
         _wait_for_other_retunes(job, stack)
         work = prepare(job, stack)
         with session.current().display.step("review") as step:
@@ -37,8 +44,11 @@ def retune(job: JobForm) -> list[Retuned]:
         if plan.action == "rest":
             summaries = [_rested(spec, old, plan.reason) for spec, old in zip(job.specs, champions, strict=True)]
         else:
-            summaries = improve(job if plan.action == "search" else job.model_copy(update={"trials": 0}), work, stack)
+            undelivered = [m.model_copy(update={"spec": m.spec.model_copy(update={"out": None})}) for m in work.models]
+            limited = job if plan.action == "search" else job.model_copy(update={"trials": 0})
+            summaries = improve(limited, work._replace(models=undelivered), stack)
             history.record(plan, _stored_records(job, work), summaries)
+            summaries = [_delivered(spec, summary, work) for spec, summary in zip(job.specs, summaries, strict=True)]
         for summary in summaries:
             artifacts.show_summary(summary, plan.reason)
         return [Retuned(**dict(summary), retune=plan) for summary in summaries]
@@ -65,13 +75,45 @@ def _champions(job: Job, work: Prepared) -> list[Summary]:
     summaries = []
     for model in work.models:
         champion = Registry(work.tracker).champion(model.spec.label, work.hardware)
-        if not champion or not open_store(champion.store_uri).exists(MANIFEST):
+        if not champion or not _is_whole(champion.store_uri):
             return []
         try:
             summaries.append(work.tracker.summary(champion.run_id))
         except TrackingError:  # its run was deleted
             return []
     return summaries
+
+
+def _is_whole(bundle_uri: str) -> bool:
+    try:
+        files.check(files.locate(bundle_uri))
+    except (InputError, DamagedError):
+        return False
+    return True
+
+
+def _delivered(spec: ModelSpec, built: Summary, work: Prepared) -> Summary:
+    """`out` follows the champion, so a build that has lost never reaches those who read it."""
+    decision, uri = built.promotion, built.store_uri
+    if not spec.out or (decision and decision.cause == "pending"):
+        return built
+    if not built.promoted and (champion := Registry(work.tracker).champion(spec.label, work.hardware)):
+        uri = champion.store_uri if _is_whole(champion.store_uri) else uri
+    return built.model_copy(update={"bundle": steps.deliver(uri, spec.out)})
+
+
+def _cancel_overdue_runs() -> None:
+    """Those that fell due while the worker was busy with this one would otherwise pile up."""
+    context = FlowRunContext.get()
+    if context and context.flow_run and context.flow_run.auto_scheduled:
+        overdue = {
+            "deployment_id": {"any_": [str(context.flow_run.deployment_id)]},
+            "state": {"type": {"any_": ["SCHEDULED"]}},
+            "expected_start_time": {"before_": datetime.now(UTC).isoformat()},
+        }
+        for run in pages(context.client, "flow_runs", flow_runs=overdue, sort="ID_DESC"):
+            if run["auto_scheduled"]:
+                context.client.set_flow_run_state(run["id"], Cancelled(message="It fell due during the last retune."))
 
 
 def _rested(spec: ModelSpec, champion: Summary, reason: str) -> Summary:

@@ -8,7 +8,7 @@ from prefect import Flow, flow
 from prefect.context import FlowRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from tvmflow import credentials, processes
+from tvmflow import credentials
 from tvmflow.flows import home, recovery
 from tvmflow.tasks import events, session
 from tvmflow.tasks.progress import PrefectDisplay
@@ -36,8 +36,7 @@ def running() -> Iterator[ExitStack]:
     context = FlowRunContext.get()
     assert context and context.flow_run
     with session.current().active() as current, credentials.scrubbed_errors(), ExitStack() as stack:
-        if (context.flow_run.labels or {}).get(recovery.PROCESS) != processes.identity():
-            context.client.update_flow_run_labels(context.flow_run.id, {recovery.PROCESS: processes.identity()})
+        stack.enter_context(recovery.heartbeats(context.client, context.flow_run.id))
         home.check()
         recovery.close_dead_runs(context.client)
         stack.callback(setattr, current, "display", current.display)

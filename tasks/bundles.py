@@ -35,7 +35,7 @@ def compile_bundle(model: StoredModel, job: Job, search: Scheduler, records: Loo
 @flow_step("verify", "verify-{spec.label}")
 def verify(spec: ModelSpec, bundle_uri: str, where: TargetOptions) -> Verification | None:
     with session.current().display.step("verify") as step:
-        if verification := isolation.call(steps.verify_bundle, bundle_uri, spec, where):
+        if verification := isolation.call(steps.verify_bundle, bundle_uri, spec, where, timeout=duel.HUNG_SECONDS):
             step.outcome = f"{words.count(verification.samples, 'sample')}, {words.error(verification.relative_error)}"
         else:
             step.outcome = "not verified: nothing here can run this target's code"
@@ -45,11 +45,11 @@ def verify(spec: ModelSpec, bundle_uri: str, where: TargetOptions) -> Verificati
 # These two may run on a Dask worker, which has no display.
 @flow_step("benchmark", "benchmark-{spec.label}")
 def benchmark(spec: ModelSpec, bundle_uri: str, where: TargetOptions) -> list[Benchmark]:
-    return isolation.call(steps.benchmark_bundle, bundle_uri, where)
+    return isolation.call(steps.benchmark_bundle, bundle_uri, where, timeout=duel.HUNG_SECONDS)
 
 
 @flow_step("challenge", "challenge-{spec.label}")
-def challenge(spec: ModelSpec, bundle_uri: str, margin: float, where: TargetOptions, champion_uri: str) -> Duel:
+def challenge(spec: ModelSpec, bundle_uri: str, margin: float, where: TargetOptions, champion_uri: str) -> Duel | None:
     return duel.duel(bundle_uri, champion_uri, margin, where)
 
 

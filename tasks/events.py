@@ -19,10 +19,14 @@ _LONGEST_TEXT = 2000
 
 
 def decided(summary: Summary) -> None:
-    if (decision := summary.promotion) and (decision.promoted or decision.regression):
-        details = decision.model_dump(mode="json") | {"mlflow_run_id": summary.mlflow_run_id}
-        event, what = (PROMOTION, "has a new champion") if decision.promoted else (REGRESSION, "has regressed")
-        _emit(event, summary.name, summary.flow_run_id, f"{what}: {decision.reason}", details)
+    if not (decision := summary.promotion):
+        return
+    details = decision.model_dump(mode="json") | {"mlflow_run_id": summary.mlflow_run_id}
+    if decision.promoted:
+        _emit(PROMOTION, summary.name, summary.flow_run_id, f"has a new champion: {decision.reason}", details)
+    # New weights are promoted even if they run slower.
+    if decision.regression:
+        _emit(REGRESSION, summary.name, summary.flow_run_id, f"has regressed: {decision.reason}", details)
 
 
 def failure(name: str, flow_run_id: str, reason: str) -> None:

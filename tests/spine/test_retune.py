@@ -1,6 +1,7 @@
 """What a retune notices, and when it rests."""
 
 import json
+import time
 from collections import Counter
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +14,7 @@ from tests.spine.api import Prefect, mlflow_runs, trials
 from tvmflow.errors import UnsupportedError
 from tvmflow.hardware import Hardware
 from tvmflow.job import Job
+from tvmflow.promotion.rule import Decision
 from tvmflow.records import Lookup
 from tvmflow.retuning.history import History
 from tvmflow.steps import StoredModel
@@ -39,6 +41,7 @@ def test_a_job_is_retuned_until_nothing_is_gained_and_again_for_new_weights(comm
     tried = len(trials())
     second = retune()
     assert (first["promoted"], second["promoted"], second["retune"]["action"]) == (True, False, "search")
+    assert Path("built/manifest.json").read_bytes() == open_store(first["store_uri"]).get("manifest.json")
     assert len({(record.task_key, record.candidate) for record in trials()}) == len(trials()) > tried
 
     tried, rested = len(trials()), retune()
@@ -52,6 +55,29 @@ def test_a_job_is_retuned_until_nothing_is_gained_and_again_for_new_weights(comm
     models.dense(tiny, seed=1)
     changed = retune()
     assert changed["retune"]["changes"] == ["model"] and changed["promoted"]
+
+
+def test_a_slower_build_of_new_weights_is_both_a_promotion_and_a_regression(monkeypatch):
+    from tvmflow.tasks import events
+
+    emitted = []
+    monkeypatch.setattr(events, "_emit", lambda event, *_: emitted.append(event))
+    decision = Decision(promoted=True, regression=True, cause="changed_model", reason="")
+    events.decided(SimpleNamespace(promotion=decision, name="net", flow_run_id="", mlflow_run_id=""))
+    assert emitted == ["tvmflow.promotion", "tvmflow.regression"]
+
+
+def test_a_run_of_another_container_is_closed_once_it_has_gone_silent(prefect_url):
+    from tvmflow.flows import client, recovery
+
+    prefect = Prefect(prefect_url)
+    flow = prefect.post("/flows/", name="retune")["id"]
+    labels = [{recovery.PROCESS: "0.elsewhere.1.0/7/7", recovery.HEARTBEAT: int(time.time()) - age} for age in (0, 999)]
+    runs = [prefect.post("/flow_runs/", flow_id=flow, labels=own, state={"type": "RUNNING"})["id"] for own in labels]
+    with client.connected(prefect_url) as connection:
+        recovery.close_dead_runs(connection)
+    assert list(map(prefect.state, runs)) == ["RUNNING", "CRASHED"]
+    prefect.post(f"/flow_runs/{runs[0]}/set_state", state={"type": "COMPLETED"})
 
 
 def retune(hardware=HARDWARE, weights="a", found=NO_RECORDS, champion=True, outcome=None, **keys):

@@ -12,6 +12,8 @@ from tvmflow.errors import TvmflowError
 from tvmflow.store import leases, open_store, put_once
 from tvmflow.upkeep.prune import prune
 
+UNFINISHED, SIGNAL = f"bundles/m/{'0' * 64}/lib.so", f"searches/{'1' * 32}/stop"
+
 
 class Registry:
     def __init__(self, roles, on_mark=lambda: None):
@@ -23,9 +25,10 @@ class Registry:
     def bundle_roles(self):
         return self.roles
 
-    def mark_pruned(self, uris):
-        self.pruned += uris
-        self.on_mark()
+    def mark_pruned(self, uris, pruned=True):
+        self.pruned = [uri for uri in self.pruned if uri not in uris] + list(uris) * pruned
+        if pruned:
+            self.on_mark()
 
 
 @pytest.fixture
@@ -56,7 +59,7 @@ def whole(uri):
 
 def test_only_old_and_superseded_bundles_go(local, put):
     uris = {name: put(name) for name in ("champion", "previous", "superseded", "stranger", "reused")}
-    local.put("bundles/m/unfinished/lib.so", b"half")
+    local.put(UNFINISHED, b"half")
     age(local.root)
     uris |= {name: put(name) for name in ("reused", "recent")}
     roles = dict.fromkeys(uris[name] for name in ("superseded", "reused", "recent", "previous"))
@@ -85,8 +88,8 @@ def test_what_a_live_run_writes_stays(local, put):
     age(local.root, days=1)
     with leases.lease(local):
         current, model = put("current"), put("model", "models")
-        local.put("bundles/m/unfinished/lib.so", b"half")
-        local.put("searches/1/stop", b"")
+        local.put(UNFINISHED, b"half")
+        local.put(SIGNAL, b"")
         for way in range(2):
             records.to_store(local, [record(way)])
         done = prune(local, 0, Registry(dict.fromkeys([earlier, current])), apply=True)
@@ -94,10 +97,35 @@ def test_what_a_live_run_writes_stays(local, put):
     assert len(list(local.list())) == 8
 
 
-def test_a_bundle_that_is_built_again_during_the_prune_stays(local, put):
+@pytest.mark.parametrize("rebuilt", [True, False])
+def test_a_bundle_that_is_built_again_or_promoted_during_the_prune_stays(local, put, rebuilt):
     uri = put("again")
     age(local.root)
-    assert prune(local, 30, Registry({uri: None}, on_mark=lambda: put("again")), apply=True) == [] and whole(uri)
+    registry = Registry({uri: None}, lambda: put("again") if rebuilt else registry.roles.update({uri: "champion"}))
+    assert prune(local, 30, registry, apply=True) == [] and whole(uri) and not registry.pruned
+
+
+def test_a_bundle_that_may_not_be_deleted_is_not_left_marked(local, put, monkeypatch):
+    registry = Registry({put("kept"): None})
+    age(local.root)
+    delete = local.delete
+
+    def refuse(key):
+        if key.startswith("bundles/"):
+            raise TvmflowError("access denied")
+        delete(key)
+
+    monkeypatch.setattr(local, "delete", refuse)
+    with pytest.raises(TvmflowError, match="denied"):
+        prune(local, 30, registry, apply=True)
+    assert not registry.pruned
+
+
+def test_other_peoples_files_in_the_same_folder_stay(local):
+    for key in ("models/resnet/model.onnx", "bundles/app/v1/lib.so", "searches/notes.txt"):
+        local.put(key, b"mine")
+    age(local.root)
+    assert prune(local, 30, Registry({}), apply=True) == []
 
 
 def test_nothing_goes_while_the_registry_is_down(local, put):
@@ -151,7 +179,7 @@ def test_a_reader_whose_shards_are_merged_under_it_misses_nothing(local, monkeyp
 
 def test_the_command_is_a_dry_run_by_default(cli, local, put, home):  # noqa: F811
     put("model", "models")
-    for key in ("searches/1/stop", "leases/runs/killed", "retunes/state.json", "task-index/entry"):
+    for key in (SIGNAL, "leases/runs/killed", "retunes/state.json", "task-index/entry"):
         local.put(key, b"{}")
     (local.root / "models/.1.tvmflow-partial").write_text("half")
     (home / "cache/folders/copy").mkdir(parents=True)

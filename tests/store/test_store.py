@@ -1,6 +1,7 @@
 """One set of tests for both kinds of store."""
 
 import random
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +10,7 @@ from tests import servers
 from tvmflow import records
 from tvmflow import store as stores
 from tvmflow.errors import InputError
+from tvmflow.settings import Settings
 from tvmflow.store import NotFoundError, StoreError, open_store
 
 
@@ -93,7 +95,8 @@ def test_folder_round_trip(store, folder):
         stores.fetch_folder(store.uri_of("bundles/absent"))
 
 
-def test_a_broken_upload_leaves_no_manifest(store, folder, monkeypatch):
+def test_a_broken_upload_leaves_no_manifest(s3_uri, folder, monkeypatch):
+    store = stores.open_store(s3_uri)
     put_file = store.put_file
 
     def fail_on_records(key, path):
@@ -111,6 +114,9 @@ def test_putting_a_folder_again_renews_and_completes_it(store, folder):
     uri = stores.put_once(store, "models", folder)
     [lost] = (key for key in store.list() if key.endswith("lib.so"))
     store.delete(lost)
+    assert stores.put_once(store, "models", folder) == uri and store.get(lost) == b"lib.so"
+    shutil.rmtree(Settings().folder("cache/folders"))
+    store.put(lost, b"damaged")
     assert stores.put_once(store, "models", folder) == uri and store.get(lost) == b"lib.so"
 
 
@@ -157,8 +163,18 @@ def test_s3_damage_is_noticed(s3_uri, tmp_path):
     store.put("key", b"written")
     client, where = boto3.Session().client("s3"), {"Bucket": servers.BUCKET, "Key": f"{s3_uri.split('/')[-1]}/key"}
     client.put_object(**where, Body=b"flipped", Metadata=client.head_object(**where)["Metadata"])
-    with pytest.raises(StoreError, match="damaged"):
+    with pytest.raises(stores.DamagedError, match="damaged"):
         store.get("key")
-    with pytest.raises(StoreError, match="damaged"):
+    with pytest.raises(stores.DamagedError, match="damaged"):
         store.get_file("key", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_copy_that_fails_half_way_leaves_the_older_files(tmp_path):
+    store = stores.open_store(str(tmp_path / "out"))
+    store.put("first", b"old")
+    (tmp_path / "new").write_bytes(b"new")
+    for names in (("first", "second"), ("second", "first")):
+        with pytest.raises(StoreError, match="missing"):
+            store.put_files({name: tmp_path / ("new" if name == "first" else "missing") for name in names})
+        assert [path.read_bytes() for path in store.root.iterdir()] == [b"old"]

@@ -100,6 +100,11 @@ def test_a_champion_that_no_longer_runs_is_replaced(tracker, name, fast, tmp_pat
         tracking.rollback(name)
     assert "not a folder" in duelling.duel(fast.uri, (tmp_path / "gone").as_uri(), 0.02).problem
 
+    # This machine may be the one that is behind.
+    copy_of(fast, tmp_path / "new")
+    fast.manifest.model_copy(update={"versions": fast.manifest.versions | {"tvm": "99.0"}}).write(tmp_path / "new")
+    assert duelling.duel(fast.uri, (tmp_path / "new").as_uri(), 0.02) is None
+
     # A store that is down says nothing about the champion.
     summary = publish(tracker, name, fast, Mock(side_effect=UnavailableError("S3 is down")))
     assert summary.promotion.cause == "pending" and len(Registry(tracker).versions(name)) == 2

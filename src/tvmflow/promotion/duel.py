@@ -5,14 +5,17 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 
+from packaging.version import Version
+
 from tvmflow import isolation
-from tvmflow.bundle import Model
-from tvmflow.errors import InputError
+from tvmflow.bundle import Manifest, Model, locate, runtime
+from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.evaluation.peers import Inputs
 from tvmflow.general.description import General
 from tvmflow.promotion.rule import Duel, Speedup
 from tvmflow.remote import Place, machine, on_machine
 from tvmflow.report import words
+from tvmflow.store import DamagedError
 from tvmflow.targets.options import HERE, TargetOptions
 
 # Where a load happens to put weights and code shifts all of its timings alike, so each bout loads both anew.
@@ -24,16 +27,18 @@ _LONG_RUN_SECONDS = 0.25
 # The chance that noise alone puts the true speedup below the stated range, or above it.
 _RISK = 0.001
 _SHAPES_NAMED = 3
+# Running a bundle never takes this long, even with the wait for other flows' timings.
+HUNG_SECONDS = 2 * 3600.0
 
 
-def duel(challenger_uri: str, champion_uri: str, margin: float, where: TargetOptions = HERE) -> Duel:
-    """Native code runs in a child process, so a champion that crashes is a finding like any other."""
+def duel(challenger_uri: str, champion_uri: str, margin: float, where: TargetOptions = HERE) -> Duel | None:
+    """None if the champion is too new to run here. One that crashes or hangs is a finding like any other."""
     try:
-        return isolation.call(_duel, challenger_uri, champion_uri, margin, where.where)
-    except isolation.Crashed:
+        return isolation.call(_duel, challenger_uri, champion_uri, margin, where.where, timeout=HUNG_SECONDS)
+    except (isolation.Crashed, isolation.TimedOut):
         try:
-            isolation.call(_run_alone, champion_uri, where.where)
-        except isolation.Crashed as error:
+            isolation.call(_run_alone, champion_uri, where.where, timeout=HUNG_SECONDS)
+        except (isolation.Crashed, isolation.TimedOut) as error:
             return Duel(problem=str(error))
         raise
 
@@ -60,12 +65,12 @@ def compare(bout: Callable[[int], Sequence[float]], margin: float) -> Speedup:
     return estimate(bouts)
 
 
-def _duel(challenger_uri: str, champion_uri: str, margin: float, where: TargetOptions) -> Duel:
-    def on(place: Place) -> Duel:
+def _duel(challenger_uri: str, champion_uri: str, margin: float, where: TargetOptions) -> Duel | None:
+    def on(place: Place) -> Duel | None:
         try:
             models = {"champion": place.load(champion_uri)}
-        except InputError as error:  # not a StoreError: an outage says nothing about the champion
-            return Duel(problem=str(error))
+        except (InputError, DamagedError) as error:  # an outage says nothing about the champion
+            return None if isinstance(error, UnsupportedError) and _is_newer(champion_uri) else Duel(problem=str(error))
         models["challenger"] = place.load(challenger_uri)
         ours, gained = _split(models["challenger"], models["champion"])
         theirs, lost = _split(models["champion"], models["challenger"])
@@ -80,6 +85,15 @@ def _duel(challenger_uri: str, champion_uri: str, margin: float, where: TargetOp
         return Duel(speedup=compare(bout, margin) if shared else None, gained=gained, lost=lost)
 
     return on_machine(where, on)
+
+
+def _is_newer(uri: str) -> bool:
+    """Whether a later tvmflow or TVM built it. Then this machine is behind, and the champion is not at fault."""
+    try:
+        built_with = Manifest.read(locate(uri)).versions["tvm"]
+    except UnsupportedError:
+        return True
+    return Version(built_with) > Version(runtime.versions()["tvm"])
 
 
 def _ratios(place: Place, challenger: Model, champion: Model, inputs: Sequence[Inputs]) -> list[float]:

@@ -18,7 +18,8 @@ _STATISTICS = ("mean", "std", "p50", "p90", "p99")
 
 def params(job: Job, model: StoredModel, hardware: Hardware) -> dict[str, str]:
     """The job's keys as resolved for this model, the hardware, the versions and the model's digest."""
-    values = job.model_dump(mode="json", exclude={"models", "print_json"}) | model.spec.model_dump(mode="json")
+    values = job.model_dump(mode="json", exclude={"models", "print_json", "rpc_key"})
+    values |= model.spec.model_dump(mode="json")
     values |= {"name": model.spec.label, "threads": hardware.threads, "budget": job.budget_seconds}
     values |= {"model_sha256": model.source_sha256, "buckets": model.buckets, "job": job.label}
     values |= _prefixed("hardware", hardware.model_dump(exclude={"threads"}) | {"fingerprint": hardware.fingerprint})

@@ -10,12 +10,13 @@ from urllib.request import url2pathname
 
 from tvmflow.errors import InputError
 from tvmflow.settings import Settings
-from tvmflow.store.base import NotFoundError, Store, StoreError, UnavailableError
+from tvmflow.store.base import DamagedError, NotFoundError, Store, StoreError, UnavailableError
 from tvmflow.store.files import sha256_of
 from tvmflow.store.local import LocalStore
 
 __all__ = [
     "MANIFEST",
+    "DamagedError",
     "NotFoundError",
     "Store",
     "StoreError",
@@ -69,18 +70,20 @@ def folder_digest(folder: Path) -> str:
 def put_folder(store: Store, prefix: str, folder: Path) -> str:
     """Copy a folder into the store and return its URI. The manifest goes last: a folder that has one is whole."""
     prefix = prefix.rstrip("/")
-    for name in sorted(_files(folder), key=lambda name: name == MANIFEST):
-        store.put_file(f"{prefix}/{name}", folder / name)
+    names = sorted(_files(folder), key=lambda name: name == MANIFEST)
+    store.put_files({f"{prefix}/{name}": folder / name for name in names})
     return store.uri_of(prefix)
 
 
 def put_once(store: Store, parent: str, folder: Path) -> str:
-    """Store a folder under its digest. If it is there, only its manifest is written again: prune goes by its age."""
-    prefix = f"{parent}/{folder_digest(folder)}"
+    """Store a folder under its digest. If it is there and whole, only its manifest is renewed, for prune."""
+    prefix = f"{parent}/{(digest := folder_digest(folder))}"
     if store.exists(f"{prefix}/{MANIFEST}"):
         store.put_file(f"{prefix}/{MANIFEST}", folder / MANIFEST)
         if [key.removeprefix(f"{prefix}/") for key in store.list(f"{prefix}/")] == _files(folder):
-            return store.uri_of(prefix)
+            with suppress(DamagedError):
+                if folder_digest(fetch_folder(store.uri_of(prefix))) == digest:
+                    return store.uri_of(prefix)
     return put_folder(store, prefix, folder)
 
 

@@ -3,7 +3,7 @@
 import json
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -21,6 +21,10 @@ class StoreError(TvmflowError):
 
 class UnavailableError(StoreError):
     """The store is down, overloaded or too slow. Later it may work."""
+
+
+class DamagedError(StoreError):
+    """An object is not what was written."""
 
 
 class NotFoundError(InputError):
@@ -67,6 +71,11 @@ class Store(ABC):
 
     def list(self, prefix: str = "") -> Iterator[str]:
         return (entry.key for entry in self.entries(prefix))
+
+    def put_files(self, files: Mapping[str, Path]) -> None:
+        """They appear in this order."""
+        for key, path in files.items():
+            self.put_file(key, path)
 
     def impatient(self) -> Self:
         """The same store for callers that would rather fail than wait for an outage to end."""

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tvmflow.store.base import Entry, NotFoundError, Store, StoreError, checked_key
@@ -34,6 +34,13 @@ class LocalStore(Store):
 
     def put_file(self, key: str, path: Path) -> None:
         _copy(path, self._path(key))
+
+    def put_files(self, files: Mapping[str, Path]) -> None:
+        """All are copied before any replaces an older file, so a full disk leaves the older ones whole."""
+        with ExitStack() as renames:
+            for key, source in reversed(list(files.items())):
+                renames.enter_context(_explained(f"copy {source} to", self._path(key)))
+                shutil.copyfile(source, renames.enter_context(replacing(self._path(key))))
 
     def get_file(self, key: str, path: Path) -> None:
         if not self.exists(key):

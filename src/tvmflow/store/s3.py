@@ -20,7 +20,7 @@ from botocore.config import Config
 
 from tvmflow.credentials import scrub
 from tvmflow.errors import InputError, TvmflowError
-from tvmflow.store.base import Entry, NotFoundError, Store, StoreError, UnavailableError, checked_key
+from tvmflow.store.base import DamagedError, Entry, NotFoundError, Store, StoreError, UnavailableError, checked_key
 from tvmflow.store.files import replacing, sha256_of
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class S3Store(Store):
 
     def _check_digest(self, key: str, metadata: Mapping[str, str], digest: str) -> None:
         if {name.lower(): value for name, value in metadata.items()}.get(_DIGEST, digest) != digest:
-            raise StoreError(f"{self.uri_of(key)} is damaged: its SHA-256 differs from the one written with it")
+            raise DamagedError(f"{self.uri_of(key)} is damaged: its SHA-256 differs from the one written with it")
 
     def _call(self, action: str, key: str, request: Callable[["S3Client"], R]) -> R:
         """Every request here may be repeated: it reads, or it writes or deletes a whole object."""

@@ -41,9 +41,9 @@ def rollback(name: str, alias: str = CHAMPION) -> Decision:
         raise InputError(f"{alias} is on version {champion.number} of {name!r}, which is not a champion")
     for number in reversed(seen.history.numbers[:-1]):
         try:
-            _check_usable(previous := registry.version(name, number))
+            _check_usable(registry, previous := registry.version(name, number))
             break
-        except InputError as error:
+        except (InputError, store.DamagedError) as error:
             log.warning("skipping version %d: %s", number, error)
     else:
         raise InputError(f"version {champion.number} of {name!r} has no earlier champion to go back to")
@@ -61,7 +61,7 @@ def rollback(name: str, alias: str = CHAMPION) -> Decision:
 def promote(name: str, number: int) -> Decision:
     """Make a version the champion of its hardware, and end what rollbacks hold back there."""
     registry = Registry(Connection())
-    _check_usable(version := registry.version(name, number))
+    _check_usable(registry, version := registry.version(name, number))
     while True:
         seen = registry.standing(name, version.hardware)
         if registry.move(seen, version, History(champions=seen.history.forward_to(version).champions)):
@@ -90,12 +90,12 @@ def bundle_roles() -> dict[str, str | None]:
     return dict.fromkeys(version.store_uri for version in versions.values()) | waiting | kept
 
 
-def mark_pruned(uris: Iterable[str]) -> None:
-    if gone := set(uris):
+def mark_pruned(uris: Iterable[str], pruned: bool = True) -> None:
+    if marked := set(uris):
         registry = Registry(Connection())
         for version in registry.versions():
-            if version.store_uri in gone and not version.pruned:
-                registry.mark(version, "pruned", "true")
+            if version.store_uri in marked and version.pruned != pruned:
+                registry.mark(version, "pruned", str(pruned).lower())
 
 
 def _by_alias(registry: Registry, name: str, alias: str) -> Version:
@@ -122,12 +122,13 @@ def _listed(champions: Sequence[Version]) -> str:
     return f"it has {found}" if found else "it has none yet"
 
 
-def _check_usable(version: Version) -> None:
-    if version.pruned:
-        raise InputError("its bundle has been pruned")
-    if is_here(version.hardware):
+def _check_usable(registry: Registry, version: Version) -> None:
+    if not version.pruned and is_here(version.hardware):
         from tvmflow.bundle import load
 
         load(version.store_uri)
-    else:
+    elif not version.pruned:
         Manifest.read(store.fetch_folder(version.store_uri))
+    # Asked again, since loading leaves a prune the time to begin.
+    if registry.version(version.name, version.number).pruned:
+        raise InputError("its bundle has been pruned")

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from tvmflow.bundle.manifest import Manifest
 from tvmflow.credentials import scrub_values
-from tvmflow.errors import TvmflowError
+from tvmflow.errors import DeviceError, TvmflowError
 from tvmflow.job import Job
 from tvmflow.promotion.duel import duel as duel_here
 from tvmflow.promotion.options import PromotionOptions
@@ -44,19 +44,10 @@ def publish(run: Run, summary: S, manifest: Manifest, search: SearchLog, job: Jo
     result = outbox.Result(summary=summary, manifest=manifest, search=search, options=options, where=job.where)
     parcel, decision = outbox.Parcel(run_id=run.id, ended=now(), result=result), None
 
-    @cache
-    def duel_once(champion_uri: str) -> Duel | None:
-        try:
-            return duel(champion_uri)
-        except BaseException as error:
-            if not isinstance(error, Exception):  # cancelled: no later run may promote it
-                outbox.remove(run.id)
-            raise
-
     with outbox.posted(parcel):
         try:
             retrying(partial(run.tracker.reopen, run.id))
-            decision = retrying(partial(_judge, run, result, duel_once))
+            decision = retrying(partial(_judge, run, result, cache(duel)))
             retrying(partial(_finish, run, result, decision, parcel.ended))
             outbox.remove(run.id)
         except Exception as error:
@@ -68,6 +59,10 @@ def publish(run: Run, summary: S, manifest: Manifest, search: SearchLog, job: Jo
             if decision is None:
                 decision = Decision(promoted=False, cause="pending", reason=f"decided at the next run, since {error}")
                 _keep_report(result, decision)
+        except BaseException:
+            if decision is None:  # cancelled: no later run may promote it
+                outbox.remove(run.id)
+            raise
     return _decided(summary, decision)
 
 
@@ -94,7 +89,7 @@ def _deliver_late(tracker: Tracker, parcel: outbox.Parcel) -> Summary | None:
             return None
         try:
             return duel_here(result.summary.store_uri, champion_uri, result.options.promotion_margin, result.where)
-        except StoreError:
+        except (StoreError, DeviceError):
             raise
         except TvmflowError as error:
             raise RefusedError(f"its bundle cannot be timed: {error}") from error
@@ -111,7 +106,7 @@ def _deliver_late(tracker: Tracker, parcel: outbox.Parcel) -> Summary | None:
         log.info("delivered the result of the MLflow run %s", parcel.run_id)
     except RefusedError as error:
         log.warning("an earlier result is not delivered, and stays in %s: %s", outbox.set_aside(parcel.run_id), error)
-    except StoreError as error:
+    except (StoreError, DeviceError) as error:
         log.warning("the result of the MLflow run %s still waits: %s", parcel.run_id, error)
     return summary
 

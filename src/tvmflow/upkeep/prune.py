@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import shutil
 import time
 from collections import defaultdict
@@ -17,7 +18,7 @@ from tvmflow.errors import InputError
 from tvmflow.records import shards
 from tvmflow.records.log import parse
 from tvmflow.settings import Settings
-from tvmflow.store import MANIFEST, Store, leases
+from tvmflow.store import MANIFEST, Store, leases, open_store
 from tvmflow.store.base import Entry
 from tvmflow.store.files import PARTIAL_SUFFIX
 from tvmflow.store.local import LocalStore
@@ -28,13 +29,15 @@ Kind = Literal["records", "bundle", "model", "leftover", "cache"]
 _CLOCK_SLACK_SECONDS = 60.0
 # A run imports its model before it takes its lease.
 _IMPORT_SECONDS = 3600.0
+# A store may be in a folder or bucket that holds other things too. Only keys of our own form are touched.
+_DIGEST, _SIGNAL = re.compile(r"[0-9a-f]{64}"), re.compile(r"searches/[0-9a-f]{32}(/stop)?")
 
 
 class Registry(Protocol):
     def bundle_roles(self) -> Mapping[str, str | None]:
         """Each registered bundle's URI, and why it must stay, if it must."""
 
-    def mark_pruned(self, uris: Iterable[str]) -> None: ...
+    def mark_pruned(self, uris: Iterable[str], pruned: bool = True) -> None: ...
 
 
 class Item(BaseModel):
@@ -72,12 +75,29 @@ def prune(store: Store, days: float, registry: Callable[[], Registry], apply: bo
             *_leftovers(store, old, {holder.key for holder in holders if not holder.live}),
             *_local_files(store, min(old, time.time() - _IMPORT_SECONDS)),
         ]
-        if not apply:
-            return [step.item for step in steps]
-        # First, so that no rollback can choose a bundle that is half gone.
-        if doomed := [s.item.uri for s in steps if s.item.kind == "bundle" and s.item.action == "remove"]:
-            registry().mark_pruned(doomed)
+        return _carry_out(steps, registry) if apply else [step.item for step in steps]
+
+
+def _carry_out(steps: list[_Step], registry: Callable[[], Registry]) -> list[Item]:
+    doomed = [s.item.uri for s in steps if s.item.kind == "bundle" and s.item.action == "remove"]
+    if not doomed:
         return [step.item for step in steps if step.carry_out() is not False]
+    try:
+        # First, so that nobody can choose a bundle that is half gone. One may have been chosen since the plan.
+        registry().mark_pruned(doomed)
+        chosen = _needed(registry().bundle_roles()).keys() & map(_digest, doomed)
+        return [s.item for s in steps if _digest(s.item.uri) not in chosen and s.carry_out() is not False]
+    finally:
+        registry().mark_pruned([uri for uri in doomed if open_store(uri).exists(MANIFEST)], False)
+
+
+def _digest(uri: str) -> str:
+    return uri.rsplit("/", 1)[-1]
+
+
+def _needed(roles: Mapping[str, str | None]) -> dict[str, str]:
+    """By digest alone: one store may be known under several URIs."""
+    return {_digest(uri): role for uri, role in roles.items() if role}
 
 
 def _shards(store: Store, settled: float) -> Iterator[_Step]:
@@ -119,10 +139,9 @@ def _bundles(store: Store, old: float, registry: Callable[[], Registry]) -> Iter
     folders = _old_folders(store, "bundles/", 3, old)
     whole = {prefix for prefix, entries in folders.items() if any(e.key == f"{prefix}/{MANIFEST}" for e in entries)}
     roles = registry().bundle_roles() if folders else {}
-    # By name and digest alone: one store may be known under several URIs.
-    needed = {uri.rsplit("/", 1)[-1]: role for uri, role in roles.items() if role}
+    needed = _needed(roles)
     for prefix, entries in folders.items():
-        if role := needed.get(prefix.rsplit("/", 1)[-1]):
+        if role := needed.get(_digest(prefix)):
             yield _Step(_item(store, "bundle", "keep", prefix, entries, role))
         elif prefix not in whole:
             yield _removal(store, "leftover", prefix, entries, "an unfinished bundle")
@@ -139,7 +158,7 @@ def _models(store: Store, old: float) -> Iterator[_Step]:
 
 
 def _leftovers(store: Store, old: float, dead_leases: set[str]) -> Iterator[_Step]:
-    signals = (entry for entry in store.entries("searches/") if entry.modified < old)
+    signals = (entry for entry in store.entries("searches/") if entry.modified < old and _SIGNAL.fullmatch(entry.key))
     for entry in (*signals, *(entry for entry in store.entries(leases.RUNS) if entry.key in dead_leases)):
         item = _item(store, "leftover", "remove", entry.key, [entry], "of a run that has ended")
         yield _Step(item, partial(store.delete, entry.key))
@@ -169,7 +188,7 @@ def _remove_local(path: Path) -> None:
 def _old_folders(store: Store, parent: str, depth: int, old: float) -> dict[str, list[Entry]]:
     folders = defaultdict(list)
     for entry in store.entries(parent):
-        if len(parts := entry.key.split("/")) > depth:
+        if len(parts := entry.key.split("/")) > depth and _DIGEST.fullmatch(parts[depth - 1]):
             folders["/".join(parts[:depth])].append(entry)
     return {prefix: entries for prefix, entries in folders.items() if all(entry.modified < old for entry in entries)}
 
