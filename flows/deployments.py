@@ -100,12 +100,12 @@ def remove_others(client: SyncPrefectClient, jobs: Sequence[Job]) -> list[str]:
 
 def notify(client: SyncPrefectClient, url: SecretStr) -> None:
     """Have the server post each regression and failure to a webhook."""
-    block = Webhook(url=url, headers={"Content-Type": "application/json"}).save(_NOTIFIER, overwrite=True)  # type: ignore[arg-type]
+    block = Webhook(url=url, headers={"Content-Type": "application/json"}).save(_NOTIFIER, overwrite=True)
     automation = AutomationCore(
         name=_NOTIFIER,
         description="Posts regressions and failures to TVMFLOW_WEBHOOK_URL.",
         trigger=EventTrigger(expect={events.REGRESSION, events.FAILURE}, for_each={"prefect.resource.id"}),
-        actions=[CallWebhook(block_document_id=block, payload=_MESSAGE)],  # type: ignore[arg-type]
+        actions=[CallWebhook(block_document_id=block, payload=_MESSAGE)],
     )
     if existing := client.read_automations_by_name(_NOTIFIER):
         client.update_automation(existing[0].id, automation)

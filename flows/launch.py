@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from tvmflow import credentials, isolation, processes
 from tvmflow.errors import TvmflowError
@@ -87,7 +87,9 @@ def launched(
         yield run
 
 
-def _run(flow: "Flow[..., Any]", job: Job, client: "SyncPrefectClient", session: Session, run_ids: list[str]) -> Any:
+def _run(
+    flow: "Flow[..., Any]", job: Job, client: "SyncPrefectClient", session: Session, run_ids: list[str]
+) -> "list[Summary]":
     """Calling the flow would store the job with its credentials, and leave a moment in which a run has no process."""
     from prefect.client.schemas.objects import FlowRun
     from prefect.flow_engine import run_flow
@@ -103,7 +105,7 @@ def _run(flow: "Flow[..., Any]", job: Job, client: "SyncPrefectClient", session:
     flow_run = FlowRun.model_validate(created.json())
     run_ids.append(str(flow_run.id))
     try:
-        return run_flow(flow, flow_run, {"job": job})
+        return cast("list[Summary]", run_flow(flow, flow_run, {"job": job}))
     except KeyboardInterrupt:
         if not session.cancelled:
             raise

@@ -14,6 +14,7 @@ from tvmflow.flows.form import JobForm
 from tvmflow.flows.running import job_flow, running
 from tvmflow.hardware import Hardware
 from tvmflow.job import Job, ModelSpec
+from tvmflow.promotion.rule import Duel
 from tvmflow.report import experiment, words
 from tvmflow.report.summary import Summary
 from tvmflow.store import Store, open_store
@@ -90,7 +91,7 @@ def improve(job: Job, work: Prepared, stack: ExitStack) -> list[Summary]:
         bundle = compile_bundle(model, job, search, whole(best))
         verification = verify(spec, bundle.uri, job.where)
         benchmarks = _benchmark(spec, bundle.uri, job, workers) if verification else []
-        duel = partial(workers.call, challenge, spec, bundle.uri, job.promotion_margin, job.where)
+        duel = partial(_challenge, spec, bundle.uri, job, workers)
         summaries.append(publish(spec, job, whole(bundle), verification, benchmarks, search, run, duel))
     return summaries
 
@@ -110,6 +111,10 @@ def _benchmark(spec: ModelSpec, bundle_uri: str, job: Job, workers: cluster.Work
         benchmarks = workers.call(benchmark, spec, bundle_uri, job.where)
         step.outcome = "alone" if "onnxruntime" in benchmarks[0].skipped else "interleaved with ONNX Runtime"
     return benchmarks
+
+
+def _challenge(spec: ModelSpec, bundle_uri: str, job: Job, workers: cluster.Workers, champion_uri: str) -> Duel | None:
+    return workers.call(challenge, spec, bundle_uri, job.promotion_margin, job.where, champion_uri)
 
 
 def _tracked(job: Job, model: steps.StoredModel, work: Prepared) -> AbstractContextManager[Run]:

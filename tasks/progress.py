@@ -10,6 +10,7 @@ from uuid import UUID
 
 import httpx
 from prefect import get_run_logger
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.context import FlowRunContext
 from prefect.exceptions import ObjectNotFound
@@ -31,7 +32,7 @@ class PrefectDisplay(Display):
 
     def __init__(self, inner: Display, on_cancel: Callable[[], None] | None) -> None:
         context = FlowRunContext.get()
-        assert context and context.flow_run
+        assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
         self._inner, self._on_cancel, self._log = inner, on_cancel, get_run_logger()
         self._client, self._run_id = context.client, context.flow_run.id
         self._percent, self._doing, self._shown = 0.0, "starting", ""
