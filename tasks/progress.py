@@ -33,7 +33,8 @@ class PrefectDisplay(Display):
     def __init__(self, inner: Display, on_cancel: Callable[[], None] | None) -> None:
         context = FlowRunContext.get()
         assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
-        self._inner, self._on_cancel, self._log = inner, on_cancel, get_run_logger()
+        self._inner, self._on_cancel = inner, on_cancel
+        self._logger, self._context = get_run_logger(), copy_context()
         self._client, self._run_id = context.client, context.flow_run.id
         self._percent, self._doing, self._shown = 0.0, "starting", ""
         self._scheduler: Scheduler | None = None
@@ -57,7 +58,7 @@ class PrefectDisplay(Display):
             self._update(bar_id)
 
     def settings(self, title: str, rows: dict[str, str]) -> None:
-        self._log.info("%s", "\n".join(f"{label}: {', '.join(value.splitlines())}" for label, value in rows.items()))
+        self._log("\n".join(f"{label}: {', '.join(value.splitlines())}" for label, value in rows.items()))
         self._inner.settings(title, rows)
 
     @contextmanager
@@ -71,7 +72,7 @@ class PrefectDisplay(Display):
         self._percent, self._doing = max(self._percent, _STARTS.get(name, 0)), name
         with self._inner.step(name) as step:
             yield step
-        self._log.info("%s: %s", name, step.outcome)
+        self._log(f"{name}: {step.outcome}")
 
     @contextmanager
     def search(self, scheduler: "Scheduler") -> Iterator[None]:
@@ -83,8 +84,12 @@ class PrefectDisplay(Display):
             self._scheduler = None
 
     def notice(self, message: str) -> None:
-        self._log.info("%s", message)
+        self._log(message)
         self._inner.notice(message)
+
+    def _log(self, message: str, level: int = logging.INFO) -> None:
+        # On a thread without the flow's context Prefect knows no server, and would start one of its own.
+        self._context.copy().run(self._logger.log, level, "%s", message)
 
     def _watch(self, bar_id: UUID, over: threading.Event) -> None:
         while not over.wait(_UPDATE_SECONDS):
@@ -118,7 +123,7 @@ class PrefectDisplay(Display):
 
         class Forward(logging.Handler):
             def emit(self, record: logging.LogRecord) -> None:
-                run_log.log(record.levelno, "%s", record.getMessage())
+                run_log(record.getMessage(), record.levelno)
 
         handler = Forward(logging.WARNING)
         logging.getLogger("tvmflow").addHandler(handler)
