@@ -118,7 +118,14 @@ def build_verified(
         manifest = build(imported, folder, controls, programs)
         if rtol is None:
             usual = max(usual_tolerance(port.dtype)[0] for port in manifest.outputs)
-            rtol = needed if (needed := _rounding_rtol(imported)) > usual else None
+            if (needed := _rounding_rtol(imported)) > usual:
+                log.warning(
+                    "%s rounds to few bits, so it will be verified with rtol %.2g, from its own spread. That can hide "
+                    "a small fault, which only a build on the device or over RPC looks for",
+                    name,
+                    needed,
+                )
+                rtol = needed
         manifest = manifest.model_copy(update={"rtol": rtol, "atol": atol})
         manifest.write(folder)
         log.warning("%s is unverified: it is %s. `tvmflow bench` on the device verifies it", name, reason)

@@ -18,7 +18,7 @@ class UnsupportedError(InputError):
 
 
 class DeviceError(TvmflowError):
-    """A remote device cannot be reached or used."""
+    """A GPU or a remote device cannot be reached or used."""
 
 
 class VerificationError(TvmflowError):

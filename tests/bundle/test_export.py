@@ -84,6 +84,15 @@ def test_the_library_picks_the_bucket_and_refuses_what_run_refuses(desk, encoder
             main(np.full_like(ids, index), x)
 
 
+def test_the_library_refuses_a_processor_that_lacks_a_feature(folder, encoder):
+    # The start of a flag that every processor of the architecture has.
+    lacking = {"x86_64": "cmo", "aarch64": "asim"}[encoder.manifest.hardware.architecture]
+    encoder.manifest.model_copy(update={"cpu_features": (*encoder.manifest.cpu_features, lacking)}).write(folder)
+    main = tvm_ffi.load_module(str(export(folder, folder.parent / "other.so")))["main"]
+    with pytest.raises(ValueError, match=f"needs a processor with {lacking},"):
+        main(*models.encoder_inputs().values())
+
+
 def test_object_files_link_and_keep_odd_names_and_tensors(tmp_path):
     model = models.parse(
         """g(float[2, 6] x, int64[2] s, bool b, float[0, 2] e) => (float[a, c] y, bool other, float[0, 2] none) {

@@ -12,7 +12,8 @@ import tvm_ffi
 import tvmflow
 from tests.bundle.models import assert_matches, normal, parse
 from tests.cuda import nets
-from tvmflow import TvmflowError, UnsupportedError, bundle, cuda, evaluation, frontend, records, targets, tuning
+from tvmflow import UnsupportedError, bundle, cuda, evaluation, frontend, records, targets, tuning
+from tvmflow.errors import DeviceError
 from tvmflow.export import export
 from tvmflow.hardware import Gpu
 from tvmflow.store import open_store
@@ -26,7 +27,7 @@ def all_is_done() -> bool:
 
 def buckets_run_with_the_vm_and_exported(folder: Path) -> None:
     model = tvmflow.compile(nets.mlp(), dims={"n": [1, 5]}, target="cuda")
-    assert model.manifest.verification.passed and model.manifest.hardware.gpu.arch == cuda.local_gpu()[1]
+    assert model.manifest.verification.passed and model.manifest.hardware.gpu.arch == cuda.local_gpu().arch
     main = tvm_ffi.load_module(str(export(model.folder, folder / "mlp.so")))["main"]
     cases = [{"x": normal(rows, 64, seed=seed)} for rows in (1, 5) for seed in range(2)]
     with ThreadPoolExecutor(4) as pool:
@@ -34,7 +35,7 @@ def buckets_run_with_the_vm_and_exported(folder: Path) -> None:
             assert_matches(outputs, nets.mlp(), inputs)
             assert all(map(np.array_equal, map(np.from_dlpack, main(inputs["x"])), outputs.values()))
     assert all_is_done()
-    with pytest.raises(TvmflowError, match="the GPU failed"):
+    with pytest.raises(DeviceError, match="the GPU failed"):
         cuda.allocate(1 << 50)
 
     hardware = model.manifest.hardware.model_copy(update={"gpu": Gpu(arch="sm_52")})

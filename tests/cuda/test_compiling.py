@@ -101,7 +101,7 @@ def test_other_operators_compile_and_the_bundle_is_refused_without_a_device():
     )
     compiled = tvmflow.compile(model, target="cuda -arch=sm_80")
     assert embedded_cubin((compiled.folder / "lib.so").read_bytes())[0] == "sm_80"
-    if isolation.call(cuda.local_gpu) is None:
+    if not isolation.call(cuda.local_gpu).arch:
         assert compiled.manifest.verification is None
         with pytest.raises(UnsupportedError, match=r"built for CUDA \(sm_80\), but this machine has no"):
             tvmflow.load(compiled.folder)

@@ -5,11 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.cuda import emulator
 from tests.servers import require
 from tvmflow import cuda, isolation
+from tvmflow.cuda import card, device
+from tvmflow.errors import DeviceError
 
 
 def run_scenarios(folder, environment):
@@ -24,8 +27,8 @@ def test_on_the_emulator(tmp_path):
 
 @pytest.mark.gpu
 def test_on_a_gpu(tmp_path):
-    if isolation.call(cuda.local_gpu) is None:
-        pytest.skip("there is no CUDA device")
+    if not (gpu := isolation.call(cuda.local_gpu)).arch:
+        pytest.skip(f"this machine has {gpu.absence}")
     run_scenarios(tmp_path, {})
 
 
@@ -42,4 +45,16 @@ def test_on_a_gpu(tmp_path):
     ],
 )
 def test_machine_code_runs_within_its_generation(device, built, runs):
-    assert cuda.runs(device, built) == runs
+    assert card.runs(device, built) == runs
+
+
+def test_a_gpu_that_cannot_take_the_arguments_is_not_the_candidates_fault(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("CUDA: out of memory")
+
+    monkeypatch.setattr(device, "_empty", refuse)
+    monkeypatch.setattr(device.tvm_ffi, "load_module", lambda _: {"kernel": None})
+    for gpu, message in {card.Card(absence="no driver"): "has no driver", card.Card("A10", "sm_86"): "memory"}.items():
+        monkeypatch.setattr(device, "local_gpu", lambda gpu=gpu: gpu)
+        with pytest.raises(DeviceError, match=message):
+            cuda.bind(Path("kernel.so"), [np.zeros(4)])

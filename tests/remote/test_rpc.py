@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -25,6 +26,7 @@ from tests.tuning.toys import Scale
 from tvmflow import bundle, frontend, remote, targets, tuning
 from tvmflow.errors import DeviceError, InputError, UnsupportedError
 from tvmflow.hardware import host
+from tvmflow.isolation.limits import stack_bytes
 from tvmflow.remote import calls, lending, session
 from tvmflow.store import open_store
 from tvmflow.targets import TargetOptions
@@ -126,18 +128,32 @@ def test_two_devices_work_at_once_and_a_stopped_search_frees_them(pool):
 
 
 @pytest.mark.parametrize("tracked", [False, True])
-def test_a_restart_in_mid_run_loses_no_trial(tracked, server, direct, pool):
+def test_a_restart_in_mid_run_loses_no_trial(tracked, server, direct, pool, caplog):
+    caplog.set_level("INFO", calls.__name__)
     where, boards = pool if tracked else (direct, [server])
     search = scheduler(where, Scale(behaviours=("fine", "fine", "fine")), min_time=0.1, repeat=1)
+
+    def retried():
+        return "was lost; trying again" in caplog.text
+
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(tuning.search, search)
-        wait_until(lambda: search.measured)
-        [busy, *_] = wait_until(lambda: [board for board in boards if sessions(board)], pause=0.005)
-        os.killpg(busy.pid, signal.SIGSTOP)
-        busy.close()
-        busy.start()
+        # A session may end just before its server does, and then the next one is tried.
+        while not (retried() or running.done()):
+            wait_until(lambda: retried() or running.done() or any(map(sessions, boards)), pause=0.005)
+            if not retried() and (busy := next(filter(sessions, boards), None)):
+                os.killpg(busy.pid, signal.SIGSTOP)
+                busy.close()
+                busy.start()
         running.result(300)
-    assert (search.measured, search.failed) == (3, 0)
+    assert retried() and (search.measured, search.failed) == (3, 0)
+
+
+def test_a_devices_memory_limit_leaves_room_for_its_threads(direct):
+    with remote.machine(direct) as place:
+        place.session.limit_memory(64 << 20, threads=4096)
+        limits = place.session._text_of("/proc/self/limits")
+    assert int(re.search(r"Max data size +(\d+)", limits)[1]) > 4096 * stack_bytes(limits) >= 4096 << 20
 
 
 def test_a_model_is_verified_timed_and_run_on_the_device(direct, tmp_path):

@@ -11,6 +11,7 @@ from tests.spine import models
 from tests.targets.commands import command
 from tests.tuning.toys import PAPER_CPU
 from tvmflow import api, bundle, frontend, kernels, records, targets
+from tvmflow.cuda.card import Card
 from tvmflow.errors import InputError, TvmflowError, UnsupportedError
 from tvmflow.hardware import host
 from tvmflow.records import Record
@@ -48,6 +49,8 @@ def test_strings_json_and_tags_name_the_same_hardware():
 
 def test_a_cuda_target_has_a_processor_as_its_host():
     assert hardware("nvidia/nvidia-a100") == hardware("cuda -arch=sm_80")
+    a100, busy = hardware("cuda -arch=sm_80"), TargetOptions(target="cuda -arch=sm_80", threads=7)
+    assert a100.threads == 1 and a100 == targets.hardware_for(busy) == targets.most_alike(a100, busy, [a100])
     jetson = hardware("nvidia/jetson-orin-nano")
     assert (jetson.gpu.arch, jetson.architecture, jetson.cpu) == ("sm_87", "aarch64", "carmel")
     target = hardware("cuda -arch=sm_90 -max_num_threads=512", target_host=f"{ARM} -mcpu=grace").tvm_target()
@@ -139,13 +142,13 @@ def test_another_machines_records_apply_to_its_target_but_nothing_is_tuned(tiny,
 
 
 def test_tuning_for_cuda_needs_a_gpu(monkeypatch):
-    without = replace(resolving.local_device(with_gpu=False), gpu_name=None, gpu_arch=None)
+    without = replace(resolving.local_device(with_gpu=False), gpu=Card(absence="no libcudart"))
     monkeypatch.setattr(resolving, "local_device", lambda with_gpu: without)
-    with pytest.raises(UnsupportedError, match=r"tuning needs a device.*no CUDA device"):
+    with pytest.raises(UnsupportedError, match=r"tuning needs a device.*this machine has no libcudart"):
         api.check_target(hardware("cuda -arch=sm_80"), targets.HERE, searches=True)
-    with pytest.raises(InputError, match="must name an architecture"):
+    with pytest.raises(InputError, match="has no libcudart, so the target must name an architecture"):
         hardware("cuda")
-    monkeypatch.setattr(resolving, "local_device", lambda with_gpu: replace(without, gpu_name="A10", gpu_arch="sm_86"))
+    monkeypatch.setattr(resolving, "local_device", lambda with_gpu: replace(without, gpu=Card("A10", "sm_86")))
     assert hardware("cuda").label == "A10 (sm_86)" and hardware("cuda -arch=sm_80").label == "A10 (sm_80)"
     assert "is sm_86" in targets.obstacle(hardware("cuda -arch=sm_90"), targets.HERE)
 

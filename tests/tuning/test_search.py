@@ -213,3 +213,9 @@ def test_lanes_try_each_candidate_once_and_then_nothing_is_left():
     assert sorted(r.config for r in found.all if not r.confirmed) == [way(number) for number in range(7)]
     assert (search.measured, search.stop_reason) == (7, "nothing is left to try")
     assert not scheduler(task).has_work()
+
+
+def test_the_stacks_of_many_threads_fit_under_the_memory_limit(monkeypatch):
+    monkeypatch.setenv("TVM_THREAD_POOL_SPIN_COUNT", "0")
+    [record] = tuning.search(scheduler(Scale(), threads=256, trials=1, repeat=1)).all
+    assert record.failure is None, record.message

@@ -1,12 +1,10 @@
 """Compiles kernels on all cores."""
 
 import logging
-import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import chain
-from pathlib import Path
 
 from tvmflow import cuda, isolation, kernels, stock
 from tvmflow.bundle.choices import Choice, substitutes
@@ -15,6 +13,7 @@ from tvmflow.hardware import Hardware, usable_cores
 from tvmflow.kernels import Config, Task
 from tvmflow.records import Candidate
 from tvmflow.stock import StockTask
+from tvmflow.targets.objects import object_bytes
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +60,4 @@ def object_code(task: Task, candidate: Candidate, hardware: Hardware, symbol: st
             if hardware.gpu:
                 return cuda.compile_kernel(task, hardware, candidate.json, symbol)
             module = stock.build(task, hardware, candidate.json, symbol)
-        with tempfile.TemporaryDirectory(dir=isolation.scratch()) as folder:
-            path = Path(folder, "kernel.o")
-            module.write_to_file(str(path))
-            return path.read_bytes()
+        return object_bytes(module)

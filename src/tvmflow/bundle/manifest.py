@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import math
 import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
 
 from tvmflow.errors import InputError, UnsupportedError
@@ -57,6 +59,9 @@ class Port(Frozen):
     index_range: tuple[int, int] | None = None
     # The only values, flattened, of an input that decides a shape.
     fixed: tuple[int | float, ...] | None = None
+
+    def nbytes(self, bucket: int) -> int:
+        return math.prod(self.shapes[bucket]) * np.dtype(self.dtype).itemsize
 
 
 class Kernel(Frozen):

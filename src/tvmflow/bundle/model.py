@@ -1,6 +1,5 @@
 """Loads a bundle and runs it."""
 
-import math
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from tvmflow import cuda
 from tvmflow.bundle import files, runtime
 from tvmflow.bundle.inputs import Signature
-from tvmflow.bundle.manifest import BYTECODE, LIBRARY, WEIGHTS, Manifest, Port
+from tvmflow.bundle.manifest import BYTECODE, LIBRARY, WEIGHTS, Manifest
 from tvmflow.bundle.threads import call_with_threads
 from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.general.running import GeneralRunner
@@ -46,8 +45,8 @@ class Model:
         check_loadable(manifest, runtime.versions()["tvm"])
         files.check_files(folder, manifest, [name for name in manifest.files if name not in (LIBRARY, WEIGHTS)])
         library, weights = files.checked_bytes(folder, manifest, LIBRARY), files.read_weights(folder, manifest)
-        if (gpu := manifest.hardware.gpu) and (obstacle := cuda.obstacle(gpu)):
-            raise UnsupportedError(f"{manifest.name} was built for CUDA ({gpu.arch}), but {obstacle}")
+        if (gpu := manifest.hardware.gpu) and (obstacle := cuda.local_gpu().obstacle(gpu)):
+            raise UnsupportedError(f"{manifest.name} was {obstacle}")
         self._weights = cuda.upload(weights) if gpu else runtime.tensor(weights)
         self._executable = runtime.load_executable(folder / BYTECODE, library)
         self._signature = Signature(manifest.inputs, manifest.general)
@@ -100,7 +99,7 @@ class Model:
             calls = [_bytecode_call(machine, b, arena, self._weights, manifest) for b in buckets]
         if manifest.hardware.gpu:
             calls = [cuda.from_host(call, len(manifest.inputs), len(manifest.outputs)) for call in calls]
-        staging = [runtime.aligned(max(_nbytes(port, b) for b in buckets)) for port in manifest.inputs]
+        staging = [runtime.aligned(max(port.nbytes(b) for b in buckets)) for port in manifest.inputs]
         general = [GeneralRunner(manifest, machine, self._weights)] if manifest.general else []
         return [*(_Runner(manifest, b, calls[b], staging) for b in buckets), *general]
 
@@ -117,10 +116,10 @@ class _Runner:
     def __init__(self, manifest: Manifest, bucket: int, call: Callable[..., Any], staging: list[runtime.Bytes]) -> None:
         self._call = call
         self._staging = [
-            (np.ndarray(port.shapes[bucket], port.dtype, memory), runtime.tensor(memory[: _nbytes(port, bucket)]))
+            (np.ndarray(port.shapes[bucket], port.dtype, memory), runtime.tensor(memory[: port.nbytes(bucket)]))
             for port, memory in zip(manifest.inputs, staging, strict=True)
         ]
-        self._outputs = [(p.name, p.shapes[bucket], np.dtype(p.dtype), _nbytes(p, bucket)) for p in manifest.outputs]
+        self._outputs = [(p.name, p.shapes[bucket], np.dtype(p.dtype), p.nbytes(bucket)) for p in manifest.outputs]
 
     def run(self, inputs: list[NDArray[Any]], tick: Callable[[], None] | None) -> dict[str, NDArray[Any]]:
         tensors, outputs = [], {}
@@ -145,7 +144,3 @@ def _usable_in_place(array: NDArray[Any]) -> bool:
     if array.nbytes < _CHEAPER_TO_COPY or not (array.flags.c_contiguous and array.flags.writeable):
         return False
     return array.ctypes.data % runtime.ALIGNMENT == 0
-
-
-def _nbytes(port: Port, bucket: int) -> int:
-    return math.prod(port.shapes[bucket]) * np.dtype(port.dtype).itemsize

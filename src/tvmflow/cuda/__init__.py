@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tvmflow.cuda.compiling import compile_kernel, objects
-    from tvmflow.cuda.device import allocate, bind, from_host, local_gpu, obstacle, runs, upload
+    from tvmflow.cuda.device import allocate, bind, from_host, local_gpu, upload
     from tvmflow.cuda.nvcc import check_compiler
 
 __all__ = [
@@ -16,8 +16,6 @@ __all__ = [
     "from_host",
     "local_gpu",
     "objects",
-    "obstacle",
-    "runs",
     "upload",
 ]
 

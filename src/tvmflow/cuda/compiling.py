@@ -2,9 +2,7 @@
 
 import os
 import struct
-import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -18,6 +16,7 @@ from tvmflow.errors import UnsupportedError
 from tvmflow.hardware import Gpu, Hardware
 from tvmflow.stock import StockTask
 from tvmflow.stock.compiling import replay
+from tvmflow.targets.objects import object_bytes
 
 # Limits of every CUDA device that TVM's own check leaves out.
 _MOST = {"blockIdx.x": 2**31 - 1, "blockIdx.y": 65535, "blockIdx.z": 65535, "threadIdx.z": 64}
@@ -35,7 +34,7 @@ def compile_kernel(task: StockTask, hardware: Hardware, trace: Any = None, symbo
         except (RuntimeError, ValueError) as error:
             problems.append(str(error).strip().splitlines()[0])
         else:
-            return _sized(_object_code(host)) + str(tvm.ir.save_json(device)).encode()
+            return _sized(object_bytes(host)) + str(tvm.ir.save_json(device)).encode()
     raise UnsupportedError(f"{task.op} cannot run on {hardware.gpu.arch}: {problems[0]}")
 
 
@@ -55,7 +54,7 @@ def objects(kernels: Iterable[bytes], hardware: Hardware) -> list[bytes]:
     # TVM's embedded import tree, as two lists: the library itself imports one module.
     blob = _numbers(0, 1, 1) + _numbers(1) + _sized(b"_lib") + _sized(b"cuda") + _sized(module)
     holder = tvm.get_global_func("codegen.codegen_blob")(_sized(blob), False, str(target.host), "")
-    return [*hosts, _object_code(holder)]
+    return [*hosts, object_bytes(holder)]
 
 
 def _lower(function: Any, hardware: Hardware, symbol: str) -> tuple[Any, Any]:
@@ -101,12 +100,6 @@ def _generate(device: Any, target: Any) -> tuple[str, bytes]:
     head, tail = _sized(b"cuda"), _sized(source.encode())
     assert serialised.startswith(head) and serialised.endswith(tail), "TVM has changed its format of CUDA modules"
     return source, serialised[len(head) : -len(tail)]
-
-
-def _object_code(module: Any) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="tvmflow-") as folder:
-        module.write_to_file(str(Path(folder, "host.o")))
-        return Path(folder, "host.o").read_bytes()
 
 
 def _sized(data: bytes) -> bytes:

@@ -12,31 +12,21 @@ import tvm_ffi
 from numpy.typing import NDArray
 
 from tvmflow.bundle import runtime
-from tvmflow.errors import TvmflowError, UnsupportedError
-from tvmflow.hardware import Gpu
+from tvmflow.cuda.card import Card
+from tvmflow.errors import DeviceError
 
 _DEVICE = tvm_ffi.device("cuda:0")
-# Of TVM's DeviceAttrKind.
-_EXISTS, _CAPABILITY, _NAME = 0, 4, 5
 
 
-def local_gpu() -> tuple[str, str] | None:
-    """Its name and architecture. Initialises CUDA, which a process that is forked afterwards cannot use."""
-    return None if _absence() else (str(_attribute(_NAME)), f"sm_{_attribute(_CAPABILITY).replace('.', '')}")
-
-
-def runs(device: str, built: str) -> bool:
-    """Machine code runs on later devices of its own generation, and with the suffix `a` on no other at all."""
-    have, need = (int(arch.removeprefix("sm_").rstrip("af")) for arch in (device, built))
-    return have == need if built.endswith("a") else have // 10 == need // 10 and have >= need
-
-
-def obstacle(gpu: Gpu) -> str | None:
-    """Why this machine cannot run code that was built for `gpu`, or None if it can."""
-    if (local := local_gpu()) is None:
-        return _absence()
-    name, arch = local
-    return None if runs(arch, gpu.arch) else f"this machine's {name} is {arch}"
+@cache
+def local_gpu() -> Card:
+    """Initialises CUDA, which a process that is forked afterwards cannot use."""
+    try:
+        runtime.load_part("libtvm_runtime_cuda.so")
+    except OSError as error:
+        return Card(absence=f"no NVIDIA driver or no CUDA 13 runtime ({error})")
+    card = Card.find(runtime.function)
+    return card if card.arch else Card(absence="no CUDA device, or its driver is too old for CUDA 13")
 
 
 @contextmanager
@@ -44,7 +34,7 @@ def _named_faults() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise TvmflowError(f"the GPU failed: {' '.join(str(error).split())[:300]}") from error
+        raise DeviceError(f"the GPU failed: {' '.join(str(error).split())[:300]}") from error
 
 
 @_named_faults()
@@ -90,8 +80,9 @@ class BoundKernel:
     """A library's `kernel`, with copies of its arguments on the device."""
 
     def __init__(self, library: Path, arrays: Sequence[NDArray[Any]]) -> None:
-        if reason := _absence():
-            raise UnsupportedError(reason)
+        # Until the kernel is called, a fault is the device's and says nothing about the candidate.
+        if not local_gpu().arch:
+            raise DeviceError(f"this machine has {local_gpu().absence}")
         self._kernel = tvm_ffi.load_module(str(library))["kernel"]
         self._tensors = [upload(array) for array in arrays]
         self._dtype, self._nbytes = arrays[-1].dtype, arrays[-1].nbytes
@@ -117,19 +108,6 @@ class BoundKernel:
 
 
 bind = BoundKernel
-
-
-@cache
-def _absence() -> str | None:
-    try:
-        runtime.load_part("libtvm_runtime_cuda.so")
-    except OSError as error:
-        return f"this machine has no NVIDIA driver or no CUDA 13 runtime ({error})"
-    return None if _attribute(_EXISTS) else "this machine has no CUDA device, or its driver is too old for CUDA 13"
-
-
-def _attribute(kind: int) -> Any:
-    return runtime.function("runtime.GetDeviceAttr")(int(_DEVICE.dlpack_device_type()), _DEVICE.index, kind)
 
 
 def _empty(shape: tuple[int, ...], dtype: Any) -> Any:

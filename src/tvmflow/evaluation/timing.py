@@ -12,6 +12,7 @@ from tvmflow import isolation
 from tvmflow.bundle.manifest import Frozen
 from tvmflow.errors import InputError, UnsupportedError
 from tvmflow.evaluation.peers import PEERS, Inputs, Run, check_peers
+from tvmflow.hardware import usable_cores
 
 if TYPE_CHECKING:
     from tvmflow.bundle import Model
@@ -81,7 +82,10 @@ def benchmark(
     for name in against:
         assert original is not None
         try:
-            run = PEERS[name](original, inputs, model.manifest.threads)
+            # A GPU's bundle has one thread, which would be no fair limit for a peer on the processor.
+            run = PEERS[name](
+                original, inputs, usable_cores() if model.manifest.hardware.gpu else model.manifest.threads
+            )
             run()
             contestants[name] = run
         except Exception as error:  # a peer's errors share no base class

@@ -29,7 +29,10 @@ def export(
     if path.resolve() in {folder / name for name in (*manifest.files, MANIFEST)}:
         raise InputError(f"{path} is a file of the bundle itself")
     if not (manifest.verification and manifest.verification.passed):
-        log.warning("%s is unverified: run `tvmflow bench` on a machine that can run it", manifest.name)
+        log.warning(
+            "%s is unverified: it was built where it could not run. `tvmflow bench` can check it on the device",
+            manifest.name,
+        )
     if manifest.general and form not in ("bytecode", "slim"):
         log.warning("%s has a general build, but --format %s covers only its buckets", manifest.name, form)
     try:

@@ -1,5 +1,7 @@
 /* `main(*inputs)` of an exported library. It follows graph.h and the model's tables, which library.py writes. */
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 void* TVMBackendAllocWorkspace(int device_type, int device_id, uint64_t nbytes, int dtype_code, int dtype_bits);
@@ -61,6 +63,22 @@ static int find_weights(DLTensor* weights) {
   return status;
 }
 
+static const char* wrong_processor;
+
+/* Each feature's flag has a space on either side. */
+static void check_processor(void) {
+  FILE* file = fopen("/proc/cpuinfo", "re");
+  char *line = 0, *flags = 0;
+  size_t size = 0;
+  while (file && !flags && getline(&line, &size, file) > 0)
+    if (!strncmp(line, "flags", 5) || !strncmp(line, "Features", 8)) flags = line;
+  if (flags && strchr(flags, '\n')) *strchr(flags, '\n') = ' ';
+  for (const Feature* feature = features; feature->flag && !wrong_processor; feature++)
+    if (!flags || !strstr(flags, feature->flag)) wrong_processor = feature->fault;
+  free(line);
+  if (file) fclose(file);
+}
+
 static int fits(const DLTensor* tensor, const Port* port) {
   if (!tensor || tensor->device.device_type != kDLCPU || tensor->ndim != port->ndim) return 0;
   if (memcmp(&tensor->dtype, &port->dtype, sizeof port->dtype)) return 0;
@@ -103,7 +121,9 @@ static int run(const Bucket* bucket, char* memory, const TVMFFIAny* inputs, TVMF
 }
 
 PACKED(main) {
-  if (!PROCESSOR_FITS) return fail(wrong_processor);
+  static pthread_once_t checked = PTHREAD_ONCE_INIT;
+  pthread_once(&checked, check_processor);
+  if (wrong_processor) return fail(wrong_processor);
   const Bucket* bucket = find_bucket(args, count);
   if (!bucket) return fail(wrong_inputs);
   for (int i = 0; i < INPUTS; i++) {

@@ -1,6 +1,5 @@
 """A bundle as object code that needs no other file: its kernels, the compiled graph, and `main` with the weights."""
 
-import math
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -12,15 +11,15 @@ from tvmflow.bundle.compiled import GRAPH_SOURCE, c_dtype, compile_c, prelude
 from tvmflow.bundle.inputs import Signature
 from tvmflow.bundle.manifest import Manifest, Port
 from tvmflow.errors import UnsupportedError
+from tvmflow.targets.features import LINUX_NAMES
 
 # Code reaches its data by 32-bit offsets, and the weights lie between the two.
 MAX_WEIGHTS_BYTES = 1900 << 20
-# Those that every GCC and Clang can ask an x86 processor about.
-_ASKABLE = ("sse4.2", "avx", "avx2", "fma", "bmi", "bmi2", "avx512f", "avx512bw", "avx512vl", "avx512dq")
 _C_TYPES = {"bool": "uint8_t", "float16": "_Float16", "float32": "float", "float64": "double"}
 _TYPES = """
 typedef struct { DLDataType dtype; int ndim; const int64_t* shape; int64_t nbytes; } Port;
 typedef struct { TVMFFISafeCallType graph; int64_t arena_bytes; Port ports[INPUTS + OUTPUTS]; } Bucket;
+typedef struct { const char *flag, *fault; } Feature;
 """
 
 
@@ -38,14 +37,16 @@ def object_files(folder: Path, manifest: Manifest, cc: str | None) -> dict[str, 
 
 def _tables(manifest: Manifest) -> Iterator[str]:
     hardware, ports = manifest.hardware, (*manifest.inputs, *manifest.outputs)
-    features = [feature for feature in _ASKABLE if feature in manifest.cpu_features]
     yield f"#define INPUTS {len(manifest.inputs)}\n#define OUTPUTS {len(manifest.outputs)}"
     yield f"#define DEVICE_TYPE {'kDLCUDA' if hardware.gpu else 'kDLCPU'}"
-    yield "#define PROCESSOR_FITS (1" + "".join(f' && __builtin_cpu_supports("{f}")' for f in features) + ")"
     yield _TYPES
     yield f"static const int64_t weights_bytes = {manifest.weights_bytes};"
-    needs = f"{manifest.name} needs a processor with {', '.join(features)}"
-    yield f"static const char wrong_processor[] = {_literal(needs)};"
+    yield "static const Feature features[] = {"
+    for feature in sorted({*hardware.features, *manifest.cpu_features}):
+        flag = LINUX_NAMES[hardware.architecture].get(feature, feature)
+        fault = f"{manifest.name} needs a processor with {feature}, and /proc/cpuinfo does not list {flag}"
+        yield f"  {{{_literal(f' {flag} ')}, {_literal(fault)}}},"
+    yield "  {0}};"
     kinds = ", ".join(port.dtype for port in manifest.inputs)
     takes = f"{manifest.name} takes contiguous tensors in main memory ({kinds}): {Signature(manifest.inputs)}"
     yield f"static const char wrong_inputs[] = {_literal(takes)};"
@@ -62,7 +63,7 @@ def _tables(manifest: Manifest) -> Iterator[str]:
 
 def _port(port: Port, bucket: int) -> str:
     shape = port.shapes[bucket]
-    extents, nbytes = ", ".join(map(str, (*shape, 0))), math.prod(shape) * np.dtype(port.dtype).itemsize
+    extents, nbytes = ", ".join(map(str, (*shape, 0))), port.nbytes(bucket)
     return f"{{{c_dtype(port.dtype)}, {len(shape)}, (const int64_t[]){{{extents}}}, {nbytes}}}"
 
 

@@ -2,11 +2,9 @@
 
 import hashlib
 import itertools
-import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import tvm
@@ -21,6 +19,7 @@ from tvmflow.kernels import Config, OpenTask
 from tvmflow.records import Candidate
 from tvmflow.stock import StockTask
 from tvmflow.stock.compiling import compile_function
+from tvmflow.targets.objects import object_bytes
 
 # How much slower a bucket's configuration may be on large inputs, for the sake of sharing its packed weights.
 _SLOWDOWN = 1.25
@@ -61,13 +60,12 @@ def open_kernels(
 
 
 def compile_kernel(kernel: OpenKernel, hardware: Hardware) -> bytes:
-    with isolation.building(), tempfile.TemporaryDirectory(dir=isolation.scratch()) as folder:
+    with isolation.building():
         if isinstance(kernel.candidate, Config):
             module = kernels.build(kernel.task, kernel.candidate, hardware, kernel.symbol)
         else:
             module = compile_function(_open_function(kernel.task), hardware, kernel.symbol)
-        module.write_to_file(str(path := Path(folder, "kernel.o")))
-        return path.read_bytes()
+        return object_bytes(module)
 
 
 def _open_function(open_task: OpenTask) -> Any:

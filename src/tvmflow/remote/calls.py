@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from tvmflow import isolation
 from tvmflow.errors import DeviceError
 from tvmflow.isolation.locks import Cancel
-from tvmflow.remote.lending import Loan, Unreachable, borrow, device_count
+from tvmflow.remote.lending import Loan, Lost, Unreachable, borrow, device_count, last_served
 from tvmflow.remote.places import Place, RemotePlace
 from tvmflow.remote.session import Session, open_session
 from tvmflow.targets.device import Device
@@ -23,6 +23,8 @@ PATIENCE_SECONDS = 90.0
 # A first contact that fails is more likely a wrong address.
 FIRST_PATIENCE_SECONDS = 3.0
 _PAUSE_SECONDS = 0.2
+# Work that takes its server down each time must not be repeated for ever.
+MAX_LOST_SESSIONS = 5
 # Killing a client before its agent is up could take the server down.
 _UNGUARDED_SECONDS = 1.0
 
@@ -34,9 +36,9 @@ def survey(where: TargetOptions, with_gpu: bool) -> list[Device]:
         with borrow(where) as loan, open_session(loan, where.cc) as session:
             return session.describe(with_gpu)
 
-    count = _patiently(lambda: device_count(where), FIRST_PATIENCE_SECONDS)
+    count = _patiently(lambda: device_count(where), where, FIRST_PATIENCE_SECONDS)
     each = [where.model_copy(update={"rpc": (address,)}) for address in where.rpc] or [where] * count
-    return [_patiently(partial(describe, one), FIRST_PATIENCE_SECONDS) for one in each]
+    return [_patiently(partial(describe, one), one, FIRST_PATIENCE_SECONDS) for one in each]
 
 
 def call(
@@ -51,7 +53,7 @@ def call(
             result: R = isolation.call(_in_session, loan, where.cc, architecture, function, args, cancel=late_cancel)
             return result
 
-    return _patiently(attempt, PATIENCE_SECONDS)
+    return _patiently(attempt, where, PATIENCE_SECONDS)
 
 
 @contextmanager
@@ -65,7 +67,7 @@ def machine(where: TargetOptions) -> Iterator[Place]:
         with ExitStack() as stack:
             return stack.enter_context(open_session(stack.enter_context(borrow(where)), where.cc)), stack.pop_all()
 
-    session, stack = _patiently(connect, PATIENCE_SECONDS)
+    session, stack = _patiently(connect, where, PATIENCE_SECONDS)
     with stack:
         yield RemotePlace(session)
 
@@ -77,7 +79,7 @@ def on_machine(where: TargetOptions, work: Callable[[Place], R]) -> R:
         with machine(where) as place:
             return work(place)
 
-    return _patiently(attempt, PATIENCE_SECONDS)
+    return _patiently(attempt, where, PATIENCE_SECONDS)
 
 
 def _in_session(loan: Loan, cc: str | None, architecture: str, function: Callable[..., R], args: tuple[Any, ...]) -> R:
@@ -85,15 +87,31 @@ def _in_session(loan: Loan, cc: str | None, architecture: str, function: Callabl
         return function(*args, session)
 
 
-def _patiently(attempt: Callable[[], R], seconds: float) -> R:
-    deadline = None
+def _patiently(attempt: Callable[[], R], where: TargetOptions, seconds: float) -> R:
+    """Try until every address has been seen to fail for `seconds`. One that is only busy is worth any wait."""
+    addresses = (where.rpc_tracker,) if where.rpc_tracker else where.rpc
+    first_failure: dict[str, float] = {}
+    last_failure: dict[str, float] = {}
+    lost, told = 0, set()
+
+    def stays_down(address: str) -> bool:
+        if address not in last_failure:
+            return False
+        return last_failure[address] - max(first_failure[address], last_served.get(address, 0.0)) >= seconds
+
     while True:
         try:
             return attempt()
         except Unreachable as error:
-            if deadline is None and seconds > FIRST_PATIENCE_SECONDS:
-                log.info("%s; trying again", error)
-            deadline = deadline or time.monotonic() + seconds
-            if time.monotonic() >= deadline:
+            address = error.address or addresses[0]
+            last_failure[address] = time.monotonic()
+            first_failure.setdefault(address, last_failure[address])
+            lost += isinstance(error, Lost)
+            if lost >= MAX_LOST_SESSIONS:
+                raise DeviceError(f"{error}; the same work has now lost {lost} sessions") from None
+            if all(map(stays_down, addresses)):
                 raise DeviceError(str(error)) from None
+            if str(error) not in told and seconds > FIRST_PATIENCE_SECONDS:
+                told.add(str(error))
+                log.info("%s; trying again", error)
         time.sleep(_PAUSE_SECONDS)

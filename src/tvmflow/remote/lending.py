@@ -21,12 +21,20 @@ _ANSWER_SECONDS = 20.0
 # Of tvm.rpc.base.
 _TRACKER_MAGIC, _REQUEST, _SUMMARY = struct.pack("<i", 0x2F271), 4, 6
 _MAX_MESSAGE_BYTES = 16 << 20
-# Server -> when it last failed this process.
+# Server or tracker -> when it last failed this process, and when it last gave it a session.
 _failed: dict[str, float] = {}
+last_served: dict[str, float] = {}
 
 
 class Unreachable(DeviceError):
     """A server or tracker is not there, or has gone: it may be back in a moment."""
+
+    # As the job names it, if a loan failed.
+    address: str | None = None
+
+
+class Lost(Unreachable):
+    """A session was open, so the server was there until now."""
 
 
 class Loan(NamedTuple):
@@ -52,7 +60,8 @@ def borrow(where: TargetOptions, cancel: Cancel | None = None) -> Iterator[Loan]
     if where.rpc_tracker:
         with closing(_Tracker(where.rpc_tracker)) as tracker:
             loan = tracker.request(str(where.rpc_key), cancel)
-        yield loan
+        with _noting_outcome(where.rpc_tracker):
+            yield loan
         return
     # Waiting in a server's queue would do, but TVM's server does not survive a client that gives up there.
     while not (cancel and cancel()):
@@ -61,14 +70,24 @@ def borrow(where: TargetOptions, cancel: Cancel | None = None) -> Iterator[Loan]
                 continue
             with if_free(hashlib.sha256(address.encode()).hexdigest()[:16]) as taken:
                 if taken:
-                    try:
+                    with _noting_outcome(address):
                         yield Loan(*split_address(address), where.rpc_key or "")
-                    except Unreachable:
-                        _failed[address] = time.monotonic()
-                        raise
                     return
         time.sleep(_POLL_SECONDS)
     raise isolation.Cancelled("gave up waiting for an RPC device")
+
+
+@contextmanager
+def _noting_outcome(address: str) -> Iterator[None]:
+    served = True
+    try:
+        yield
+    except Unreachable as error:
+        _failed[address], error.address, served = time.monotonic(), address, isinstance(error, Lost)
+        raise
+    finally:
+        if served:
+            last_served[address] = time.monotonic()
 
 
 class _Tracker:

@@ -1,6 +1,5 @@
 """A bundle that runs on an RPC device."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from tvmflow.bundle import files, runtime
 from tvmflow.bundle.inputs import Signature
-from tvmflow.bundle.manifest import BYTECODE, LIBRARY, WEIGHTS, Port
+from tvmflow.bundle.manifest import BYTECODE, LIBRARY, WEIGHTS
 from tvmflow.bundle.model import Model
 from tvmflow.errors import UnsupportedError
 from tvmflow.remote.session import Session
@@ -42,7 +41,7 @@ class RemoteModel(Model):
             session.tensor(np.fromfile(folder / WEIGHTS, np.uint8)),
         )
         ports = (*manifest.inputs, *manifest.outputs)
-        self._ports = [[session.empty(_nbytes(port, bucket)) for port in ports] for bucket in buckets]
+        self._ports = [[session.empty(port.nbytes(bucket)) for port in ports] for bucket in buckets]
         with session.time_limit(_RUN_SECONDS):
             path = session.function("tvm.rpc.server.workpath")(bytecode)
             executable = session.function("relax.ExecutableLoadFromFile")(path)
@@ -76,7 +75,3 @@ class RemoteModel(Model):
 
     def _call(self, bucket: int) -> list[Any]:
         return [self._machine, "invoke_closure", self._closures[bucket], *self._ports[bucket]]
-
-
-def _nbytes(port: Port, bucket: int) -> int:
-    return math.prod(port.shapes[bucket]) * np.dtype(port.dtype).itemsize

@@ -19,12 +19,14 @@ from numpy.typing import NDArray
 
 from tvmflow import isolation
 from tvmflow.bundle import runtime
+from tvmflow.cuda.card import Card
 from tvmflow.errors import DeviceError, TvmflowError, UnsupportedError
 from tvmflow.hardware import Hardware
-from tvmflow.remote.lending import Loan, Unreachable
+from tvmflow.isolation.limits import stack_bytes
+from tvmflow.remote.lending import Loan, Lost, Unreachable
 from tvmflow.store.files import replacing
 from tvmflow.targets import linking
-from tvmflow.targets.device import CPU, CUDA, Device, find_gpu
+from tvmflow.targets.device import Device
 from tvmflow.targets.machine import Machine
 
 # A server that is busy with another machine's client answers only when that one has left.
@@ -91,7 +93,7 @@ class Session:
                 triple, cpu = (str(self.function(f"target.llvm_get_system_{part}")()) for part in ("triple", "cpu"))
             except AttributeError:  # a runtime without the compiler
                 triple, cpu = f"{self._architecture}-linux-gnu", None
-            return Device(machine, triple, cpu, *(find_gpu(self.function) if with_gpu else ()))
+            return Device(machine, triple, cpu, Card.find(self.function) if with_gpu else Card())
 
     def prepare(self, hardware: Hardware, name: str) -> Device:
         """Get ready to run `name`, which is code for `hardware`. A session keeps its first thread count."""
@@ -100,7 +102,7 @@ class Session:
             raise UnsupportedError(f"{name} was {obstacle}")
         with self._answer_within(SILENCE_SECONDS):
             self.agent["use_threads"](hardware.threads)
-        self._device = self._rpc.device(CUDA if hardware.gpu else CPU)
+        self._device = self._rpc.cuda() if hardware.gpu else self._rpc.cpu()
         return device
 
     def function(self, name: str) -> Any:
@@ -154,10 +156,11 @@ class Session:
             yield
             self._end_after(int(1e3 * _IDLE_SECONDS))
 
-    def limit_memory(self, more_bytes: int) -> None:
+    def limit_memory(self, more_bytes: int, threads: int) -> None:
         with self._answer_within(SILENCE_SECONDS):
             if used := re.search(r"VmData:\s*(\d+) kB", self._text_of("/proc/self/status")):
-                self.agent["limit_data"]((int(used[1]) << 10) + more_bytes)
+                stacks = threads * stack_bytes(self._text_of("/proc/self/limits"))
+                self.agent["limit_data"]((int(used[1]) << 10) + more_bytes + stacks)
 
     def explain(self, error: Exception) -> TvmflowError:
         if number := re.search(r"tvmflow's session got signal (\d+)", str(error)):
@@ -168,7 +171,7 @@ class Session:
             with self._answer_within(SILENCE_SECONDS):
                 self.function("tvm.rpc.server.upload")
         except RuntimeError:
-            return Unreachable(f"the connection to {self.title} was lost")
+            return (Lost if self._started else Unreachable)(f"the connection to {self.title} was lost")
         last = (str(error).strip().splitlines() or [type(error).__name__])[-1][:500]
         if self._started:
             return isolation.Crashed(f"on {self.title}: {last}")

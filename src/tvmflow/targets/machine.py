@@ -71,7 +71,7 @@ def is_here(hardware: Hardware) -> bool:
     if machine.obstacle(hardware, ()):
         return False
     if hardware.gpu:
-        return not cuda.obstacle(hardware.gpu) and hardware.name in (cuda.local_gpu() or ())
+        return not cuda.local_gpu().obstacle(hardware.gpu) and hardware.name == cuda.local_gpu().name
     caches = {1: hardware.l1_bytes, 2: hardware.l2_bytes, 3: hardware.l3_bytes}
     return hardware.name == (machine.name or hardware.cpu) and caches.items() <= machine.cache_bytes.items()
 

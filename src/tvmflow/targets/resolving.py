@@ -51,7 +51,8 @@ def most_alike(hardware: Hardware, where: TargetOptions, known: Iterable[Hardwar
     def instructions(of: Hardware) -> tuple[Any, ...]:
         return of.architecture, of.cpu, of.features, of.attributes, of.gpu
 
-    threads = where.threads or _host_spec(_expand(parsing.parse(where.target)), where).cores
+    named = where.threads or _host_spec(_expand(parsing.parse(where.target)), where).cores
+    threads = None if hardware.gpu else named
     alike = Counter(h for h in known if instructions(h) == instructions(hardware) and threads in (None, h.threads))
     return alike.most_common(1)[0][0] if alike else None
 
@@ -101,7 +102,8 @@ def _host_spec(spec: Spec, where: TargetOptions) -> Spec:
 
 def _describe(spec: Spec, cpu_spec: Spec, where: TargetOptions, device: Device) -> Hardware:
     gpu = _gpu(spec, device) if spec.kind == "cuda" else None
-    threads = where.threads or cpu_spec.cores
+    # One thread launches a GPU's kernels, so its records hold whatever the cores beside it.
+    threads = 1 if gpu else where.threads or cpu_spec.cores
     processor = _processor(cpu_spec, device)
     name = gpu.arch if gpu else processor["cpu"]
     hardware = Hardware(
@@ -110,7 +112,7 @@ def _describe(spec: Spec, cpu_spec: Spec, where: TargetOptions, device: Device) 
     if device.obstacle(hardware):
         return hardware
     if gpu:
-        return hardware.model_copy(update={"name": device.gpu_name})
+        return hardware.model_copy(update={"name": device.gpu.name})
     return hardware.model_copy(update={"name": device.machine.name or name, **_caches(device.machine.cache_bytes)})
 
 
@@ -134,9 +136,10 @@ def _processor(spec: Spec, device: Device) -> dict[str, Any]:
 
 
 def _gpu(spec: Spec, device: Device) -> Gpu:
-    if not (arch := spec.arch or device.gpu_arch):
+    if not (arch := spec.arch or device.gpu.arch):
         raise InputError(
-            f"{device.machine.title} has no CUDA device, so the target must name an architecture: 'cuda -arch=sm_80'"
+            f"{device.machine.title} has {device.gpu.absence}, so the target must name an architecture: "
+            "'cuda -arch=sm_80'"
         )
     limits = {name: getattr(spec, name) for name in ("max_threads_per_block", "max_shared_memory_per_block")}
     return Gpu(arch=arch, **{name: limit for name, limit in limits.items() if limit})

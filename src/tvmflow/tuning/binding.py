@@ -57,7 +57,7 @@ def binder(hardware: Hardware, session: Session | None) -> Binder:
         device = session.prepare(hardware, "the search's code")
     except UnsupportedError as error:
         raise DeviceError(str(error)) from None
-    if (name := device.gpu_name or device.machine.name or hardware.cpu) != hardware.name:
+    if (name := device.gpu.name or device.machine.name or hardware.cpu) != hardware.name:
         raise DeviceError(f"the RPC devices must be equal, but {session.title} is a {name}, not a {hardware.name}")
     return partial(_OnServer, session, hardware, {})
 
@@ -133,8 +133,17 @@ class _OnServer(_Batched):
             key = array.ctypes.data, array.dtype.name
             if key not in sent or sent[key][0].size < array.size:
                 # The array is kept too, so that no other gets its address.
-                sent[key] = array, session.tensor(array)
+                sent[key] = array, self._send(array)
             self._tensors.append(sent[key][1]._create_view((array.size,)))
+
+    def _send(self, array: Array) -> Any:
+        try:
+            return self._session.tensor(array)
+        except RuntimeError as error:
+            # A GPU that is full, or gives no context, says nothing about the candidate.
+            if self._queues and isinstance(cause := self._session.explain(error), isolation.Crashed):
+                raise DeviceError(f"the GPU failed: {cause}") from error
+            raise
 
     def run(self) -> None:
         self._module["kernel"](*self._tensors)

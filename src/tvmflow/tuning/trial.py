@@ -179,6 +179,6 @@ def _limit_memory(site: Site, session: Session | None = None) -> None:
     # CUDA's driver and compiler reserve far more than they use.
     if not site.hardware.gpu:
         more_bytes = (1 << 30) + 32 * min(site.task.nbytes, 32 << 20) + 3 * site.task.nbytes
-        isolation.limit_memory(more_bytes)
+        isolation.limit_memory(more_bytes, site.hardware.threads)
         if session:
-            session.limit_memory(more_bytes)
+            session.limit_memory(more_bytes, site.hardware.threads)
