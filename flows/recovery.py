@@ -8,7 +8,7 @@ from uuid import UUID
 
 import httpx
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.states import Cancelled, Crashed
+from prefect.states import Cancelled, Crashed, State
 
 from tvmflow import processes
 from tvmflow.flows.client import FLOWS, pages
@@ -49,7 +49,7 @@ def close_dead_runs(client: SyncPrefectClient) -> None:
         alive, silence = processes.is_alive(process), time.time() - run["labels"].get(HEARTBEAT, time.time())
         if alive is False or (alive is None and silence > _SILENT_SECONDS):
             cancelled = run["state_type"] == "CANCELLING"
-            state = (Cancelled if cancelled else Crashed)(message="Its process was killed.")
+            state: State[None] = (Cancelled if cancelled else Crashed)(message="Its process was killed.")
             # Not forced: if the run has ended meanwhile, or another flow has closed it, the server refuses.
             if client.set_flow_run_state(run["id"], state).status.value == "ACCEPT" and not cancelled:
                 events.failure(run["name"], run["id"], "its process was killed")

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
 
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
@@ -105,7 +106,8 @@ def _delivered(spec: ModelSpec, built: Summary, work: Prepared) -> Summary:
 def _cancel_overdue_runs() -> None:
     """Those that fell due while the worker was busy with this one would otherwise pile up."""
     context = FlowRunContext.get()
-    if context and context.flow_run and context.flow_run.auto_scheduled:
+    assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
+    if context.flow_run.auto_scheduled:
         overdue = {
             "deployment_id": {"any_": [str(context.flow_run.deployment_id)]},
             "state": {"type": {"any_": ["SCHEDULED"]}},

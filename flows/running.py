@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import ParamSpec, TypeVar
 
 from prefect import Flow, flow
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import FlowRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 
@@ -34,7 +35,7 @@ def job_flow(name: str) -> Callable[[Callable[P, T]], Flow[P, T]]:
 def running() -> Iterator[ExitStack]:
     """Yields the stack for what the flow holds until it ends."""
     context = FlowRunContext.get()
-    assert context and context.flow_run
+    assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
     with session.current().active() as current, credentials.scrubbed_errors(), ExitStack() as stack:
         stack.enter_context(recovery.heartbeats(context.client, context.flow_run.id))
         home.check()

@@ -16,7 +16,7 @@ from tvmflow.general.description import evaluate_all
 
 def corner(array: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:
     """The leading part of a table. Axes of length one are repeated."""
-    return np.broadcast_to(array[(*map(slice, shape), ...)], shape)
+    return np.broadcast_to(array[tuple(map(slice, shape))], shape)
 
 
 @dataclass(frozen=True)

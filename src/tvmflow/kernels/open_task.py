@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from tvmflow.kernels.task import Task
 
@@ -24,7 +24,8 @@ class OpenTask:
 
     def at(self, sizes: Sequence[Any]) -> Task:
         """The task with these values in its holes: integers, or expressions."""
-        return filled(self.task, {p: size for places, size in zip(self.holes, sizes, strict=True) for p in places})
+        changes = {place: size for places, size in zip(self.holes, sizes, strict=True) for place in places}
+        return cast(Task, filled(self.task, changes))
 
 
 def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
