@@ -3,8 +3,12 @@
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/uv/bin/uv)
 SYNC := $(UV) sync --frozen --inexact
 BIN := .venv/bin
+TESTS := not slow
 
-.PHONY: demo test lint bench wheel-test install tools
+# Tests start hundreds of processes, and each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-all lint bench wheel-test install tools
 
 demo: | $(filter .tools/%,$(UV))
 	$(SYNC) --no-dev
@@ -12,7 +16,10 @@ demo: | $(filter .tools/%,$(UV))
 
 test: lint tools
 	UV=$(UV) $(BIN)/python -m tests.arm.runtime
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder -m "$(TESTS)"
+
+test-all: TESTS :=
+test-all: test
 
 lint: install
 	$(BIN)/ruff check .

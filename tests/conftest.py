@@ -54,3 +54,9 @@ def s3_uri(s3_endpoint: str, monkeypatch: pytest.MonkeyPatch) -> str:
     """An empty prefix on a real S3 server, which boto3's variables point at."""
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
     return f"s3://{servers.BUCKET}/{uuid.uuid4().hex}"
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """The files that take longest start first, so that no worker is left with one of them at the end."""
+    first = ["test_topology", "test_up", "test_manual", "test_kills", "test_flow", "test_processes", "test_tensorflow"]
+    items.sort(key=lambda item: first.index(item.path.stem) if item.path.stem in first else len(first))

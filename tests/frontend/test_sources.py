@@ -142,6 +142,7 @@ def test_a_model_on_s3_comes_with_its_external_data(tmp_path, s3_uri):
         frontend.import_model(f"{s3_uri}/absent.onnx")
 
 
+@pytest.mark.slow
 def test_minilm_from_the_hub():
     model = "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
     imported = check_rewrite(model, shapes={"input_ids": [(1, 8)]})

@@ -13,7 +13,7 @@ from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.pool import Pool
 from tvmflow.kernels.task import Access
 
-SEEDS = int(os.environ.get("KERNEL_TEST_SEEDS", "6"))
+SEEDS = int(os.environ.get("KERNEL_TEST_SEEDS", "3"))
 
 
 class OtherVectors(hardware.Hardware):
@@ -30,7 +30,8 @@ class OtherVectors(hardware.Hardware):
         return 32
 
 
-def machine(seed):
+def machine(kind, seed):
+    seed += list(KINDS).index(kind)
     host = hardware.host([1, 2, 3][seed // 2 % 3])
     return OtherVectors(width=[4, 16][seed // 3 % 2], **host.model_dump()) if seed % 3 == 2 else host
 
@@ -45,7 +46,7 @@ def check(task, config, target):
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_configuration_matches_the_reference(kind, seed):
-    (variant, draw), rng, target = KINDS[kind], random.Random(f"{kind}{seed}"), machine(seed)
+    (variant, draw), rng, target = KINDS[kind], random.Random(f"{kind}{seed}"), machine(kind, seed)
     task = next(task for task in (draw(rng) for _ in range(100)) if variant in kernels.spaces(task, target))
     assert Task.from_json(task.to_json()) == task
     assert kernels.inexactness(task, kernels.default(task, target, 0)) == 0

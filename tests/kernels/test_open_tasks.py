@@ -17,7 +17,7 @@ from tvmflow.kernels.open_task import OpenTask, leaves
 @pytest.mark.parametrize("kind", KINDS)
 def test_open_kernel_matches_the_reference_at_other_sizes(kind, seed):
     (variant, draw), rng = KINDS[kind], random.Random(f"open{kind}{seed}")
-    target = machine(seed + list(KINDS).index(kind))
+    target = machine(kind, seed)
     usual = next(task for task in (draw(rng) for _ in range(100)) if variant in kernels.spaces(task, target))
     config = rng.choice([c for c in kernels.candidates(usual, target) if c.variant == variant])
     tasks = [usual, *(resized(rng, usual, longest) for longest in (1, 2, 5, 9, 20, 40))]

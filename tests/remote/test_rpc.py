@@ -205,6 +205,7 @@ def test_a_device_that_falls_silent_is_given_up(start, monkeypatch):
         session.Session(lending.Loan("127.0.0.1", frozen.port, ""))
 
 
+@pytest.mark.slow
 def test_a_gpu_behind_a_server_is_tuned_and_verified_on(tmp_path, monkeypatch):
     require("g++")
     emulated, [port] = emulator.install(tmp_path), free_ports(1)

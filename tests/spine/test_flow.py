@@ -65,6 +65,7 @@ def test_optimize_on_s3(command, model, s3_uri, prefect_url, monkeypatch):
     assert not Path("mlruns").exists()
 
 
+@pytest.mark.slow
 def test_models_share_their_tasks_under_a_custom_objective(model, tmp_path):
     other = models.vocoder(tmp_path / "other.onnx", channels=8)
     job = tvmflow.Job(

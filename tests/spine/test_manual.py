@@ -39,7 +39,10 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in lines.splitlines()]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(p, marks=[pytest.mark.slow] * (p.name == "models.md"), id=p.name) for p in PAGES if commands(p)],
+)
 def test_commands_work_as_written(page, command, servers, tmp_path):
     if page.name in TOOLS and not shutil.which(TOOLS[page.name]):
         pytest.skip(f"{TOOLS[page.name]} is not installed")

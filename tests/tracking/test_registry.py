@@ -222,7 +222,7 @@ def test_names_stay_text_and_secrets_stay_out(tracker, fast, monkeypatch, tmp_pa
 
 
 def test_an_outage_at_each_step_loses_nothing(tracker, name, fast, monkeypatch):
-    monkeypatch.setattr(duelling.isolation, "call", lambda function, *args: by(2)(None))
+    monkeypatch.setattr(duelling.isolation, "call", lambda function, *args, timeout: by(2)(None))
     publish(tracker, name, fast)
     broken = Tracker()
     steps = [

@@ -153,6 +153,7 @@ def test_what_compile_does_for_a_task_with_no_record():
     assert search.measured == search.progress()[1].trials == 2 and search.seconds > 0
 
 
+@pytest.mark.slow
 def test_a_real_convolution_on_two_threads_with_flushed_weights():
     task = Conv(rank=1, size=(1, 50), channels=32, filters=48, window=(1, 5), pads_before=(0, 2), pads_after=(0, 2))
     search = scheduler(task, threads=2, strategy="xgb", trials=7, cache_flush="on")

@@ -21,7 +21,18 @@ from typing import Any
 from tvmflow.errors import TvmflowError
 from tvmflow.isolation import client, locks
 
-_WARM_MODULES = ("tvm", "tvm.relax", "onnx", "tvmflow.kernels.code", "tvmflow.stock.compiling", "tvmflow.tuning.trial")
+_WARM_MODULES = (
+    "tvm",
+    "tvm.relax",
+    "onnx",
+    "tvmflow.kernels.code",
+    "tvmflow.stock.compiling",
+    "tvmflow.tuning.trial",
+    "tvmflow.steps",
+    "tvmflow.bundle.builder",
+    "tvmflow.frontend.relax",
+    "onnx.reference.ops",
+)
 _PR_SET_PDEATHSIG = 1
 
 
