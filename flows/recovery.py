@@ -7,8 +7,9 @@ from contextlib import contextmanager, suppress
 from uuid import UUID
 
 import httpx
+from prefect import State
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.states import Cancelled, Crashed, State
+from prefect.states import Cancelled, Crashed
 
 from tvmflow import processes
 from tvmflow.flows.client import FLOWS, pages
