@@ -34,7 +34,7 @@ wheel-test: | $(filter .tools/%,$(UV))
 	UV=$(UV) .ci/wheel-test
 
 install: | $(filter .tools/%,$(UV))
-	$(SYNC) --all-extras
+	$(SYNC) --all-extras --no-compile-bytecode
 
 tools:
 	.ci/install-tools

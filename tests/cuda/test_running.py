@@ -20,6 +20,7 @@ def run_scenarios(folder, environment):
     subprocess.run(command, env=os.environ | environment, cwd=Path(__file__).parents[2], check=True)
 
 
+@pytest.mark.slow
 def test_on_the_emulator(tmp_path):
     require("g++")
     run_scenarios(tmp_path, emulator.install(tmp_path))

@@ -115,6 +115,7 @@ def test_failed_verification_is_status_3(cli, model, home):
     assert not Path("built").exists() and not (home / "store/bundles").exists()
 
 
+@pytest.mark.slow
 def test_records_travel_between_stores(cli, model, monkeypatch, tmp_path):
     status, _, err = cli("compile", model, "--threads", 1, "--on-missing", "error")
     assert status == 2 and "no record for" in err and "conv1d" in err

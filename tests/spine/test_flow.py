@@ -84,6 +84,7 @@ def test_models_share_their_tasks_under_a_custom_objective(model, tmp_path):
     assert len(list(records.from_store(open_store(), other_keys - small_keys))) == 1
 
 
+@pytest.mark.slow
 def test_a_failed_job_does_not_stop_the_others(command, model, tiny, prefect_url):
     Path("jobs.yaml").write_text(
         "threads: 1\n"
@@ -108,6 +109,7 @@ def test_a_failed_job_does_not_stop_the_others(command, model, tiny, prefect_url
     assert "fine" in shown and "<b>" not in shown and "](x)" not in shown
 
 
+@pytest.mark.slow
 def test_a_slower_build_is_a_regression(command, model, prefect_url):
     """Stock lowering is several times slower than the families on this model."""
     options = [model, "--name=slower", "--threads=1", "--trials=0", "--json"]
@@ -143,6 +145,7 @@ def test_credentials_reach_neither_prefect_nor_mlflow_nor_the_caller(tiny, prefe
     assert not any(word in seen for word in (secret, "other-password", "signature"))
 
 
+@pytest.mark.slow
 def test_stock_records_go_to_metaschedule_and_back(command, model, monkeypatch, tmp_path):
     options = [model, "--threads", 1, "--kernels", "stock"]
     assert command("optimize", *options, "--tasks", 0, "--trials", 3, "--strategy", "random").status == 0

@@ -73,6 +73,7 @@ def test_a_kill_at_each_step_loses_nothing(start, tiny, prefect_url):
     assert failure["payload"]["text"] == "killed failed: its process was killed"
 
 
+@pytest.mark.slow
 def test_four_flows_share_a_store(start, tiny, prefect_url):
     options = [tiny, "--name=crowd", "--threads=1", "--trials=2", "--repeat=1", "--strategy=random", "--json"]
     commands = [start("optimize", *options, f"--seed={seed}") for seed in range(4)]

@@ -23,6 +23,7 @@ ELSEWHERE = {
     "for name in POSTGRES_PASSWORD": "it takes a Docker engine",
     ". infra/.env": "it takes a Docker engine",
 }
+SLOW = ("models.md", "tracking.md", "tuning.md")
 TOOLS = {"cuda.md": "nvcc", "targets.md": "aarch64-linux-gnu-gcc"}
 
 # With so few candidates that a search ends long before its budget.
@@ -41,7 +42,7 @@ def commands(page):
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(p, marks=[pytest.mark.slow] * (p.name == "models.md"), id=p.name) for p in PAGES if commands(p)],
+    [pytest.param(p, marks=[pytest.mark.slow] * (p.name in SLOW), id=p.name) for p in PAGES if commands(p)],
 )
 def test_commands_work_as_written(page, command, servers, tmp_path):
     if page.name in TOOLS and not shutil.which(TOOLS[page.name]):

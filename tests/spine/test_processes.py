@@ -27,7 +27,7 @@ def column(database, query):
 def test_first_runs_share_a_fresh_home_and_end_by_ctrl_c(start, model, home):
     """Two start at once. One gets one Ctrl-C and builds the best so far; the other gets two, and stops."""
     once, twice = (start("optimize", model, "--name", name, *LONG_SEARCH) for name in ("once", "twice"))
-    once.wait_for(lambda: len({record.search_id for record in trials()}) == 2 or "error" in twice.err)
+    once.wait_for(lambda: len({record.search_id for record in trials()}) == 2 or "error:" in twice.err)
     assert len(twice.family()) >= 3  # with its server and its worker
     twice.press_ctrl_c()
     twice.wait_for(lambda: "Press Ctrl-C again" in twice.err)

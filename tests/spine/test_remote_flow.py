@@ -4,6 +4,8 @@ import json
 import os
 from contextlib import closing
 
+import pytest
+
 from tests.remote import servers as rpc
 from tvmflow import records
 from tvmflow.bundle import Manifest, locate
@@ -12,6 +14,7 @@ from tvmflow.store import open_store
 FLAGS = [["--trials=3", "--repeat=1", "--strategy=descent"], ["--trials=0", "--executor=graph"]]
 
 
+@pytest.mark.slow
 def test_tuning_verifying_timing_and_the_duel_happen_on_the_device(cli, tiny, servers, tmp_path):
     with closing(rpc.Service(tmp_path, rpc.server, "", None, {min(os.sched_getaffinity(0))})) as device:
         runs = [cli("optimize", tiny, "--rpc", device.address, "--json", *more) for more in FLAGS]
