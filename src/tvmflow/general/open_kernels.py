@@ -12,10 +12,10 @@ import tvm_ffi
 
 from tvmflow import isolation, kernels
 from tvmflow.bundle.choices import Choice, choose
-from tvmflow.general.description import Expression
+from tvmflow.general.description import Expression, evaluate_all
 from tvmflow.general.outline import Outline
 from tvmflow.hardware import Hardware
-from tvmflow.kernels import Config, OpenTask
+from tvmflow.kernels import Config, OpenTask, Task
 from tvmflow.records import Candidate
 from tvmflow.stock import StockTask
 from tvmflow.stock.compiling import compile_function
@@ -23,6 +23,8 @@ from tvmflow.targets.objects import object_bytes
 
 # How much slower a bucket's configuration may be on large inputs, for the sake of sharing its packed weights.
 _SLOWDOWN = 1.25
+# The same on inputs that are this many times shorter than the bucket's.
+_SHORT_SLOWDOWN, _SHORT = 1.5, 16
 
 
 @dataclass(frozen=True)
@@ -44,19 +46,27 @@ def open_kernels(
     for (number, part, *place), expression in outline.expressions.items():
         if isinstance(number, int) and part == "task":
             holes[number][expression].append(tuple(place))
-    found = []
+    found, usual = [], outline.dimensions.usual
+    short_dims = {n: min(r.sizes, key=lambda size: abs(size - usual[n] // _SHORT)) for n, r in outline.ranges.items()}
     for number, step in enumerate(outline.program.instructions):
         task, candidate = step.task, choose(step.task, hardware, None, max_inexactness).candidate
-        twin = tuned.get(step.name)
-        if isinstance(candidate, Config) and twin and type(twin.task) is type(task):
-            config = twin.config
-            if kernels.FAMILIES[config.variant].accepts(task) and twin.task.weight_types == task.weight_types:
-                limit = _SLOWDOWN * kernels.estimate(task, candidate, hardware)
-                candidate = config if kernels.estimate(task, config, hardware) <= limit else candidate
-        found.append(
-            (OpenKernel(OpenTask(task, tuple(map(tuple, holes[number].values()))), candidate), [*holes[number]])
-        )
+        open_task = OpenTask(task, tuple(map(tuple, holes[number].values())))
+        if isinstance(candidate, Config):
+            short = open_task.at(evaluate_all([*holes[number]], short_dims))
+            candidate = _all_rounder(task, short, candidate, tuned.get(step.name), hardware)
+        found.append((OpenKernel(open_task, candidate), [*holes[number]]))
     return found
+
+
+def _all_rounder(large: Task, short: Task, default: Config, twin: Choice | None, hardware: Hardware) -> Config:
+    """Of those that suit large inputs, the bucket's, unless enlarged weights make it slow on short ones."""
+    configs = [default, kernels.default(large, hardware, 0)]
+    is_alike = twin and type(twin.task) is type(large) and twin.task.weight_types == large.weight_types
+    if twin and is_alike and kernels.FAMILIES[twin.config.variant].accepts(large):
+        configs.insert(0, twin.config)
+    limit = _SLOWDOWN * kernels.estimate(large, default, hardware)
+    costs = {c: kernels.estimate(short, c, hardware) for c in configs if kernels.estimate(large, c, hardware) <= limit}
+    return next(config for config, cost in costs.items() if cost <= _SHORT_SLOWDOWN * min(costs.values()))
 
 
 def compile_kernel(kernel: OpenKernel, hardware: Hardware) -> bytes:
