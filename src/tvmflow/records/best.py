@@ -18,7 +18,7 @@ from tvmflow.records.record import STOCK, Candidate, Record, current_version
 # All but what a contest's records have in common.
 _OWN_FIELDS = tuple(name for name in Record.model_fields if name not in ("task_key", "task", "hardware"))
 _own_values = itemgetter(*_OWN_FIELDS)
-_SPOOLED_BYTES = 32 << 20
+_SPOOLED_BYTES, _BATCH_BYTES = 32 << 20, 1 << 18
 _PACKED = struct.Struct("??dddqq")
 
 
@@ -44,7 +44,7 @@ def pick_best(records: Iterable[Record]) -> list[Record]:
     """
     contests: dict[Hashable, tuple[Record, bytearray]] = {}
     with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES) as spool:
-        place = 0
+        place, pending = 0, bytearray()
         for record in records:
             if record.failure and not record.confirmed:
                 continue
@@ -55,15 +55,24 @@ def pick_best(records: Iterable[Record]) -> list[Record]:
             if (contest := contests.get(key)) is None:
                 contest = contests[key] = (record, bytearray())
             contest[1].extend(_PACKED.pack(*_standing(record), _identity(record), place))
-            try:
-                place += spool.write(pickle.dumps(_own_values(vars(record))))
-            except OSError as error:
-                raise TvmflowError(f"cannot write to {tempfile.gettempdir()}: {error.strerror}; set TMPDIR") from error
+            pending += (own := pickle.dumps(_own_values(vars(record))))
+            place += len(own)
+            if len(pending) > _BATCH_BYTES:
+                _move(pending, spool)
+        _move(pending, spool)
         tied = (
             [_restored(first, spool, entry.place) for entry in _winners(map(_Entry._make, _PACKED.iter_unpack(packed)))]
             for first, packed in contests.values()
         )
         return [min(winners, key=Record.to_line) for winners in tied if winners]
+
+
+def _move(pending: bytearray, spool: IO[bytes]) -> None:
+    try:
+        spool.write(pending)
+    except OSError as error:
+        raise TvmflowError(f"cannot write to {tempfile.gettempdir()}: {error.strerror}; set TMPDIR") from error
+    pending.clear()
 
 
 def _identity(record: Record) -> int:

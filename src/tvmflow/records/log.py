@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
 # Far above a record with the longest trace. Without a limit, a large file with no line ends would fill the memory.
 LONGEST_LINE = 16 << 20
+# `model_validate_json` without its wrapper, which is felt over a million lines.
+_validate_json = Record.__pydantic_validator__.validate_json
 _GONE = "its schedules are for {}, which TVM has removed, so they cannot be applied; tune again with `tvmflow optimize`"
 
 
@@ -52,7 +54,7 @@ def parse(lines: Iterable[str], name: str) -> Iterator[Record]:
         if torn:
             raise InputError(f"{name}, line {torn}: not valid JSON")
         try:
-            yield Record.model_validate_json(line)
+            yield _validate_json(line)
         except ValidationError as error:
             if error.errors()[0]["type"] != "json_invalid":
                 raise InputError(f"{name}, line {number}: {_refusal(line, error)}") from None
