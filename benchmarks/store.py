@@ -57,7 +57,7 @@ def _pick_best(uri: str) -> int:
 def _prune(uri: str, apply: bool) -> int:
     store = open_store(uri)
     superseded = dict.fromkeys(store.uri_of(key.rpartition("/")[0]) for key in store.list("bundles/"))
-    registry = SimpleNamespace(bundle_roles=lambda: superseded, mark_pruned=lambda uris: None)
+    registry = SimpleNamespace(bundle_roles=lambda: superseded, mark_pruned=lambda *_: None)
     return len(prune(store, 0, lambda: registry, apply))
 
 
