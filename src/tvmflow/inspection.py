@@ -10,6 +10,7 @@ import tvm
 
 from tvmflow import graph, isolation, kernels, stock
 from tvmflow.bundle.choices import Choice
+from tvmflow.bundle.program import controls_for
 from tvmflow.controls import Controls
 from tvmflow.errors import InputError
 from tvmflow.frontend import Imported
@@ -22,8 +23,7 @@ from tvmflow.stock import StockTask
 
 
 def dump_ir(name: str, imported: Imported, hardware: Hardware, controls: Controls, choices: Iterable[Choice]) -> None:
-    if hardware.gpu:
-        controls = controls.model_copy(update={"kernels": "stock"})
+    controls = controls_for(hardware, controls)
     assert controls.dump_ir
     root = Path(controls.dump_ir, slug(name)).absolute()
     try:

@@ -65,10 +65,14 @@ def make_program(model: onnx.ModelProto, hardware: Hardware, controls: Controls)
     return program
 
 
+def controls_for(hardware: Hardware, controls: Controls) -> Controls:
+    """The families write code for processors, so a GPU gets stock lowering."""
+    return controls.model_copy(update={"kernels": "stock"}) if hardware.gpu else controls
+
+
 def make_programs(imported: Imported, hardware: Hardware, controls: Controls) -> list[Program]:
     """One for each bucket."""
-    if hardware.gpu:  # the families write code for processors
-        controls = controls.model_copy(update={"kernels": "stock"})
+    controls = controls_for(hardware, controls)
     return [make_program(bucket.model, hardware, controls) for bucket in imported.buckets]
 
 

@@ -160,10 +160,7 @@ class GeneralBuild:
         imported, dimensions, general = self._imported, self._outline.dimensions, self._described
         assert general
         least = {name: span.least for name, span in general.ranges.items()}
-        uneven = {
-            name: min(span.sizes, key=lambda size: abs(size - (dimensions.usual[name] * 5 // 4 + 2 | 1)))
-            for name, span in general.ranges.items()
-        }
+        uneven = {name: span.nearest(dimensions.usual[name] * 5 // 4 + 2 | 1) for name, span in general.ranges.items()}
         points = [least, uneven, *(least | {name: size} for name, size in self._outline.dims.items())]
         # Guards may exclude any of those, but never a size that the model was planned at.
         points = [dims for dims in points if general.takes(dims)] or [self._outline.dims]

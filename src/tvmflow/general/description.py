@@ -41,6 +41,9 @@ class Range(_Frozen):
     def sizes(self) -> range:
         return range(self.least, self.most + 1, self.step)
 
+    def nearest(self, wanted: int) -> int:
+        return min(self.sizes, key=lambda size: abs(size - wanted))
+
     def __str__(self) -> str:
         return f"{self.least} to {self.most}" + (f" in steps of {self.step}" if self.step > 1 else "")
 

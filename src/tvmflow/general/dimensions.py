@@ -35,7 +35,7 @@ class Dimensions:
         self.asked = {self._leaders[name]: span for name, span in asked.items()}
         self.wanted = {name: self.asked.get(name) or Range(least=1, most=REACH * n) for name, n in self.usual.items()}
         for name, span in self.wanted.items():
-            self.usual[name] = min(span.sizes, key=lambda size: abs(size - self.usual[name]))
+            self.usual[name] = span.nearest(self.usual[name])
         # Around the usual sizes, where the model imports.
         self.near: dict[str, Range] = {}
         for name, span in list(self.wanted.items()):

@@ -47,7 +47,7 @@ def open_kernels(
         if isinstance(number, int) and part == "task":
             holes[number][expression].append(tuple(place))
     found, usual = [], outline.dimensions.usual
-    short_dims = {n: min(r.sizes, key=lambda size: abs(size - usual[n] // _SHORT)) for n, r in outline.ranges.items()}
+    short_dims = {n: r.nearest(usual[n] // _SHORT) for n, r in outline.ranges.items()}
     for number, step in enumerate(outline.program.instructions):
         task, candidate = step.task, choose(step.task, hardware, None, max_inexactness).candidate
         open_task = OpenTask(task, tuple(map(tuple, holes[number].values())))
