@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tvmflow.compiler.frontend.values import Graph
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.sizes import Size, substitute
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tvmflow.compiler import sizes
-from tvmflow.compiler.frontend.values import MISFITS, Demand, Graph, Region, Value
+from tvmflow.compiler.frontend.graph import Graph
+from tvmflow.compiler.frontend.values import MISFITS, Demand, Region, Value
 from tvmflow.compiler.sizes import Dim, Size
 from tvmflow.support.errors import UnsupportedError
 

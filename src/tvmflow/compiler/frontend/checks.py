@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import onnx
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.intervals import Interval, Intervals, Span
 from tvmflow.compiler.frontend.protos import HOST_OPERATORS
-from tvmflow.compiler.frontend.values import Check, Demand, Graph, Node, Value, regions_of
+from tvmflow.compiler.frontend.values import Check, Demand, Node, Value, regions_of
 from tvmflow.compiler.sizes import Size, at_most, equal, is_static, larger, surely_at_most
 
 PREFIX = "tvmflow.check/"

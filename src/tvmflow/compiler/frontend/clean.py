@@ -16,11 +16,12 @@ from tvmflow.compiler.frontend import branches, checks, schemas
 from tvmflow.compiler.frontend.branches import Condition, ForkError
 from tvmflow.compiler.frontend.cut import needed_nodes, reads, real_inputs
 from tvmflow.compiler.frontend.export import live_nodes
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.limits import check_nesting, check_node_count, check_size
 from tvmflow.compiler.frontend.observed import Observed
 from tvmflow.compiler.frontend.rules import KEPT, RULES, Rule, upgrade
 from tvmflow.compiler.frontend.size_arithmetic import is_small, symbols_in
-from tvmflow.compiler.frontend.values import DTYPES, OPSET, Array, Graph, NotConstantError, Value, regions_of
+from tvmflow.compiler.frontend.values import DTYPES, OPSET, Array, NotConstantError, Value, regions_of
 from tvmflow.compiler.sizes import Shape, Symbol, UndecidedError, symbols
 from tvmflow.support.errors import InputError, UnsupportedError
 

@@ -9,8 +9,9 @@ import onnx
 from tvmflow.compiler.frontend.buckets import declared_shape
 from tvmflow.compiler.frontend.clean import OpenSizesError, clean
 from tvmflow.compiler.frontend.cut import real_inputs, unknown_name
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.observed import Observed
-from tvmflow.compiler.frontend.values import Array, Graph
+from tvmflow.compiler.frontend.values import Array
 from tvmflow.compiler.sizes import (
     MAX,
     Dim,

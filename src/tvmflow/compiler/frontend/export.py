@@ -7,7 +7,8 @@ from dataclasses import replace
 import onnx
 from onnx import helper, numpy_helper
 
-from tvmflow.compiler.frontend.values import OPSET, Graph, Node, Region, Value, make_node, regions_of
+from tvmflow.compiler.frontend.graph import Graph, make_node
+from tvmflow.compiler.frontend.values import OPSET, Node, Region, Value, regions_of
 from tvmflow.compiler.sizes import is_static
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from tvmflow.compiler import sizes
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.limits import MAX_ITERATIONS, check_node_count
 from tvmflow.compiler.frontend.sequences import EARLIER, OpenSequence, Ragged, Stacked
-from tvmflow.compiler.frontend.values import Graph, Region, Value
+from tvmflow.compiler.frontend.values import Region, Value
 from tvmflow.compiler.sizes import Dim
 from tvmflow.support.errors import UnsupportedError
 

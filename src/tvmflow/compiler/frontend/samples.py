@@ -8,7 +8,8 @@ import onnx
 
 from tvmflow.compiler.frontend.checks import input_ranges
 from tvmflow.compiler.frontend.cut import unknown_name
-from tvmflow.compiler.frontend.values import Array, Graph, Value
+from tvmflow.compiler.frontend.graph import Graph
+from tvmflow.compiler.frontend.values import Array, Value
 from tvmflow.store.arrays import read_npz
 from tvmflow.support.errors import InputError
 from tvmflow_runtime.seeds import SEED

@@ -7,7 +7,8 @@ from typing import Any
 
 import onnx
 
-from tvmflow.compiler.frontend.values import Value, make_node
+from tvmflow.compiler.frontend.graph import make_node
+from tvmflow.compiler.frontend.values import Value
 
 
 def function_body(

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tvmflow.compiler import sizes
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.limits import MAX_ITERATIONS
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import Dim
 from tvmflow.support.errors import UnsupportedError
 

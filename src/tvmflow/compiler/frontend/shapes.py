@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from tvmflow.compiler.sizes import Dim, Shape, Size, at_most, bounds, equal, hint, larger
 
 if TYPE_CHECKING:
-    from tvmflow.compiler.frontend.values import Graph, Value
+    from tvmflow.compiler.frontend.graph import Graph
+    from tvmflow.compiler.frontend.values import Value
 
 # The operands that now agree, and the result's shape where ONNX cannot tell it.
 Agreed = tuple[Sequence["Value"], Shape | None]

@@ -31,7 +31,8 @@ from tvmflow.compiler.sizes import (
 )
 
 if TYPE_CHECKING:
-    from tvmflow.compiler.frontend.values import Graph, Value
+    from tvmflow.compiler.frontend.graph import Graph
+    from tvmflow.compiler.frontend.values import Value
 
 Entries = NDArray[Any]
 

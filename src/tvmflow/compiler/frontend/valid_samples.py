@@ -10,8 +10,9 @@ import onnx
 from tvmflow.compiler.frontend.checks import checks_of, index_ranges_of
 from tvmflow.compiler.frontend.clean import inputs_behind
 from tvmflow.compiler.frontend.export import to_model
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.reference import Tensors, reference_outputs
-from tvmflow.compiler.frontend.values import Array, Graph, Value
+from tvmflow.compiler.frontend.values import Array, Value
 from tvmflow.support.errors import InputError
 
 # Where an input is drawn from, in turn, when its seeded values make an invalid index or a zero divisor.

@@ -6,10 +6,11 @@ from itertools import product
 
 import numpy as np
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.movement import axis_of
 from tvmflow.compiler.frontend.rules.registry import require, rule
 from tvmflow.compiler.frontend.shapes import with_size
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import is_static
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tvmflow.compiler.frontend.rules.movement import cropped
+from tvmflow.compiler.frontend.rules.slicing import cropped
 from tvmflow.compiler.frontend.shapes import relabelled
 from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import Dim, surely_at_most

@@ -8,8 +8,9 @@ import numpy as np
 from onnx import helper
 
 from tvmflow.compiler import sizes
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.registry import require, rule
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import Dim
 
 # Up to this many queries, heads that share their keys become rows of one product, which reads the keys once.

@@ -5,8 +5,9 @@ import math
 import numpy as np
 import onnx
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.registry import require, rule
-from tvmflow.compiler.frontend.values import Array, Graph, Value
+from tvmflow.compiler.frontend.values import Array, Value
 
 # By a branch's mode, whether it holds for a feature that is below, at and above its threshold.
 _HOLDS = np.array([(1, 1, 0), (1, 0, 0), (0, 1, 1), (0, 0, 1), (0, 1, 0), (1, 0, 1), (0, 1, 0)], bool)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvmflow.compiler.frontend import branches, loops
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.movement import axis_of
 from tvmflow.compiler.frontend.rules.registry import rule
 from tvmflow.compiler.frontend.sequences import OpenSequence
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 
 # A subgraph: each call adds its nodes once more.
 Body = Callable[..., list[Any]]

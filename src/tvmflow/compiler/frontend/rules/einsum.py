@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.registry import rule
 from tvmflow.compiler.frontend.shapes import with_size
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import Dim, is_static
 
 

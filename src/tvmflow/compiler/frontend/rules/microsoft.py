@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.registry import require, rule
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 
 # The activations that may follow a fused operator, each with its parameters in order.
 _ACTIVATIONS = dict.fromkeys(("Relu", "Sigmoid", "Tanh", "HardSwish", "Softplus", "Softsign"), ()) | {

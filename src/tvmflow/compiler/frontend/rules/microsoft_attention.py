@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tvmflow.compiler import sizes
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.attention import (
     appended,
     as_bias,
@@ -15,7 +16,7 @@ from tvmflow.compiler.frontend.rules.attention import (
     within_reach,
 )
 from tvmflow.compiler.frontend.rules.registry import require, rule
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import Dim
 
 _LOWEST = float(np.finfo(np.float32).min)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.quantised import dequantize, dynamic_quantize, quantize
 from tvmflow.compiler.frontend.rules.registry import RULES, require, rule
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 
 RULES.update({"com.microsoft.QuantizeLinear": quantize, "com.microsoft.DequantizeLinear": dequantize})
 _PREFIX = "com.microsoft.QLinear"

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.movement import stack
 from tvmflow.compiler.frontend.rules.registry import require, rule
 from tvmflow.compiler.frontend.shapes import relabelled
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 
 Activation = Callable[[Value], Value]
 # From the projected input and the states, hidden first, to the next states.

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.resize import ROUNDINGS, cubic, sources
 from tvmflow.compiler.frontend.rules.movement import axis_of
 from tvmflow.compiler.frontend.rules.registry import require, rule
 from tvmflow.compiler.frontend.shapes import relabelled
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import Dim, at_most, ceil_div, equal, exact_quotient, hint, is_static, larger, smaller
 
 # The nearest_mode of Resize-10, which rounds down where it enlarges and up where it shrinks.

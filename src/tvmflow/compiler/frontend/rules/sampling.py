@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tvmflow.compiler.frontend.rules.movement import lengths_in, unstack
+from tvmflow.compiler.frontend.graph import Graph
+from tvmflow.compiler.frontend.rules.constants import lengths_in
+from tvmflow.compiler.frontend.rules.movement import unstack
 from tvmflow.compiler.frontend.rules.registry import require, rule
 from tvmflow.compiler.frontend.rules.windows import Geometry, axes_of, ravelled, window, window_places
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import Dim, Size
 
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tvmflow.compiler.frontend.rules.movement import axis_of, cropped
+from tvmflow.compiler.frontend.graph import Graph
+from tvmflow.compiler.frontend.rules.movement import axis_of
 from tvmflow.compiler.frontend.rules.registry import require, rule
+from tvmflow.compiler.frontend.rules.slicing import cropped
 from tvmflow.compiler.frontend.shapes import relabelled
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import MAX, Dim, bounds, hint, smaller
 
 

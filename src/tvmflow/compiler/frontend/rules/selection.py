@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.assignment import assigned
-from tvmflow.compiler.frontend.rules.movement import axis_of, indices_into, positions
+from tvmflow.compiler.frontend.rules.movement import axis_of, positions
 from tvmflow.compiler.frontend.rules.registry import require, rule
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.rules.slicing import indices_into
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import Shape, at_most, is_static, smaller
 
 

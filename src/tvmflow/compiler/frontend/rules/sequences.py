@@ -5,10 +5,11 @@ from typing import Any
 
 import onnx
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.movement import axis_of
 from tvmflow.compiler.frontend.rules.registry import require, rule
 from tvmflow.compiler.frontend.sequences import OpenSequence, Stacked
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 
 Items = list[Value] | OpenSequence
 

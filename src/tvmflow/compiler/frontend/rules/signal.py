@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.movement import axis_of, stack
 from tvmflow.compiler.frontend.rules.registry import require, rule
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import Dim, at_most, larger, smaller
 
 MAX_LENGTH = 8192  # the matrix and the work grow with the square

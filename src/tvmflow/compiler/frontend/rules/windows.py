@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.rules.registry import require, rule
 from tvmflow.compiler.frontend.shapes import with_size
-from tvmflow.compiler.frontend.values import Graph, Value
+from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import Dim, at_most, ceil_div, is_static, larger, smaller
 from tvmflow.support.errors import UnsupportedError
 
