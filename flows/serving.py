@@ -1,6 +1,5 @@
 """The process behind a `Server`. A line on its standard input starts it, and the end of that input stops it."""
 
-import asyncio
 import os
 import socket
 import sys
@@ -8,8 +7,10 @@ import threading
 from typing import Any, TextIO
 from urllib.parse import urlsplit
 
+from tenacity import AsyncRetrying, RetryError, retry_if_result, stop_after_attempt, wait_exponential
+
 STOP_SECONDS = 15
-_RETRY_SECONDS = (0.1, 0.2, 0.5, 1, 2, 4, 0)
+_ATTEMPTS = 7
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 
 
@@ -67,11 +68,14 @@ def _retrying(app: Any) -> Any:
         request = [await receive()]
         while request[-1].get("more_body"):
             request.append(await receive())
-        for pause in _RETRY_SECONDS:
-            answer = await _answer(app, scope, request, receive)
-            if not answer or answer[0].get("status") != 503:
-                break
-            await asyncio.sleep(pause)
+        try:
+            answer = await AsyncRetrying(
+                retry=retry_if_result(lambda answer: bool(answer) and answer[0].get("status") == 503),
+                wait=wait_exponential(multiplier=0.125),
+                stop=stop_after_attempt(_ATTEMPTS),
+            )(_answer, app, scope, request, receive)
+        except RetryError as error:
+            answer = error.last_attempt.result()
         for message in answer:
             await send(message)
 

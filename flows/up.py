@@ -1,16 +1,15 @@
 """`tvmflow up`: the servers that the environment does not name, the deployments and a worker."""
 
-import fcntl
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 import psutil
+from filelock import lock_descriptor
 
 from tvmflow.flows import client as prefect_client
 from tvmflow.flows import home
@@ -18,6 +17,7 @@ from tvmflow.flows.server import MlflowServer, PrefectServer, Server
 from tvmflow.ops.job import Job
 from tvmflow.support import credentials
 from tvmflow.support.errors import TvmflowError
+from tvmflow.support.files import locked
 from tvmflow.support.settings import ADDRESSES_FILE, Addresses, Settings
 
 _STOP_SECONDS = 30
@@ -87,13 +87,9 @@ def _prepare_environment(settings: Settings) -> None:
 @contextmanager
 def _claimed(path: Path) -> Iterator[TextIO]:
     with path.open("a") as file:
-        # A command that looks for the servers holds the lock for an instant.
-        for _ in range(10):
-            with suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.05)
-        else:
+        with locked(path.parent):  # a command that looks for the servers holds the file's lock for an instant
+            claimed = lock_descriptor(file.fileno(), blocking=False)
+        if not claimed:
             where = Settings().running.prefect_api_url
             raise TvmflowError(f"tvmflow up already runs on {path.parent}" + (f", at {where[:-4]}" if where else ""))
         file.truncate(0)

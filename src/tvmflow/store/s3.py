@@ -2,11 +2,8 @@
 
 import copy
 import hashlib
-import itertools
 import os
-import random
 import shutil
-import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -17,12 +14,12 @@ from boto3.exceptions import Boto3Error
 from boto3.s3.transfer import TransferConfig, create_transfer_manager
 from botocore import exceptions
 from botocore.config import Config
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from tvmflow.store.base import DamagedError, Entry, NotFoundError, Store, StoreError, UnavailableError, checked_key
 from tvmflow.support.credentials import scrub
 from tvmflow.support.errors import InputError, TvmflowError
 from tvmflow.support.files import replacing
-from tvmflow.support.retries import retry
 from tvmflow_runtime.files import sha256_of
 
 if TYPE_CHECKING:
@@ -130,8 +127,13 @@ class S3Store(Store):
 
     def _call(self, action: str, key: str, request: Callable[["S3Client"], R]) -> R:
         """Every request here may be repeated: it reads, or it writes or deletes a whole object."""
-        deadline, attempts = time.monotonic() + self._patience, itertools.count()
 
+        @retry(
+            retry=retry_if_exception_type(UnavailableError),
+            wait=wait_random_exponential(multiplier=0.25, min=0.1, max=min(5, self._patience / 4)),
+            stop=stop_after_delay(self._patience),
+            reraise=True,
+        )
         def attempt() -> R:
             try:
                 return request(_connect(os.getpid(), frozenset(v for v in os.environ.items() if v[0][:4] == "AWS_")))
@@ -139,11 +141,7 @@ class S3Store(Store):
                 failure = self._explain(error, action, f"{self.uri}/{key}")
             raise failure  # without its cause, whose text may hold a URL's password
 
-        def pause(_: UnavailableError) -> float | None:
-            left = deadline - time.monotonic()
-            return min(left, random.uniform(0.5, 1) * min(0.25 * 2.0 ** next(attempts), 5)) if left > 0 else None
-
-        return retry(attempt, UnavailableError, pause)
+        return attempt()
 
     def _explain(self, error: BaseException, action: str, uri: str) -> TvmflowError:
         if not isinstance(error, exceptions.ClientError):

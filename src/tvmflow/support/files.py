@@ -1,6 +1,5 @@
 """Atomic writes, locks and text of local files."""
 
-import fcntl
 import io
 import json
 import os
@@ -9,6 +8,8 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import lock_descriptor
 
 # Written last, so a folder that has one is whole.
 MANIFEST = "manifest.json"
@@ -35,7 +36,7 @@ def locked(folder: Path) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # NFS locks no folders
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            lock_descriptor(descriptor, poll_interval=0.005)
         yield
     finally:
         os.close(descriptor)

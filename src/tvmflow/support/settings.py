@@ -1,13 +1,14 @@
 """Where tvmflow keeps its state, read from the environment."""
 
-import fcntl
 from pathlib import Path
 
+from filelock import lock_descriptor
 from platformdirs import user_data_path
 from pydantic import BaseModel, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tvmflow.support.errors import TvmflowError
+from tvmflow.support.files import locked
 
 # In the home. `tvmflow up` keeps it locked, so that what a killed one leaves behind is ignored.
 ADDRESSES_FILE = "up.json"
@@ -63,10 +64,9 @@ class Settings(BaseSettings):
     @property
     def running(self) -> Addresses:
         try:
-            with (self.home / ADDRESSES_FILE).open() as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
+            # In turns, or one that looks would take another's lock for that of `up`.
+            with locked(self.home), (self.home / ADDRESSES_FILE).open("r+") as file:
+                if not lock_descriptor(file.fileno(), blocking=False):
                     return Addresses.model_validate_json(file.read())
         except (OSError, ValueError):  # none has run here, or it is only just starting
             pass

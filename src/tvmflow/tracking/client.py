@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.store.entities.paged_list import PagedList
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_chain, wait_fixed
 
 from tvmflow.support.credentials import scrub, scrub_record
 from tvmflow.support.errors import TvmflowError
-from tvmflow.support.retries import retry
 from tvmflow.support.settings import Settings
 from tvmflow.tracking import relocation
 
@@ -73,8 +73,14 @@ class Connection(Link):
 
 def retrying(attempt: Callable[[], T]) -> T:
     """MLflow's client repeats reads and upserts, but not what creates or deletes. `attempt` must bear repeating."""
-    pauses = iter(_PAUSES_SECONDS)
-    return retry(attempt, TrackingError, lambda error: None if isinstance(error, RefusedError) else next(pauses, None))
+    return Retrying(
+        retry=retry_if_exception(
+            lambda error: isinstance(error, TrackingError) and not isinstance(error, RefusedError)
+        ),
+        wait=wait_chain(*map(wait_fixed, _PAUSES_SECONDS)),
+        stop=stop_after_attempt(len(_PAUSES_SECONDS) + 1),
+        reraise=True,
+    )(attempt)
 
 
 def code_of(error: Exception) -> str | None:

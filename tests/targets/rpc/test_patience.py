@@ -4,8 +4,8 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
+from tenacity import nap
 
-from tvmflow.support import retries
 from tvmflow.support.errors import DeviceError
 from tvmflow.targets import TargetOptions
 from tvmflow.targets.rpc import calls, lending
@@ -19,7 +19,7 @@ def clock(monkeypatch, tmp_path):
     clock.sleep = lambda seconds: setattr(clock, "now", clock.now + 5)
     monkeypatch.setenv("TVMFLOW_LOCK_DIR", str(tmp_path))
     monkeypatch.setattr(lending, "_failed", {})
-    for module in (calls, lending, retries):
+    for module in (calls, lending, nap):
         monkeypatch.setattr(module, "time", clock)
     yield clock
     lending.last_served.clear()

@@ -1,4 +1,7 @@
-"""One readers-writer lock for the machine: builds share it, a timing has it alone."""
+"""One readers-writer lock for the machine: builds share it, a timing has it alone.
+
+It calls `flock` itself, because filelock's waiters poll, and so have no place in a queue.
+"""
 
 import fcntl
 import os
@@ -6,6 +9,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+
+from filelock import lock_descriptor
 
 from tvmflow.support.errors import TvmflowError
 
@@ -39,13 +44,7 @@ def building(cancel: Cancel | None = None) -> AbstractContextManager[None]:
 def if_free(device: str) -> Iterator[bool]:
     """Take the lock of another device without waiting, and say whether it was free."""
     with _open(f"device-{device}") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            free = False
-        else:
-            free = True
-        yield free
+        yield lock_descriptor(lock, blocking=False)
 
 
 @contextmanager

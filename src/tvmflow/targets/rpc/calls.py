@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from tenacity import Future, RetryCallState, Retrying, retry_if_exception_type, wait_fixed
 
 from tvmflow.support import isolation
 from tvmflow.support.errors import DeviceError
 from tvmflow.support.isolation.locks import Cancel
-from tvmflow.support.retries import retry
 from tvmflow.targets.device import Device
 from tvmflow.targets.options import TargetOptions
 from tvmflow.targets.rpc.lending import Loan, Lost, Unreachable, borrow, device_count, last_served
@@ -87,8 +88,9 @@ def patiently(attempt: Callable[[], R], where: TargetOptions, seconds: float | N
             return False
         return last_failure[address] - max(first_failure[address], last_served.get(address, 0.0)) >= patience
 
-    def pause(error: Unreachable) -> float:
+    def note_failure(state: RetryCallState) -> None:
         nonlocal lost
+        error = cast(Unreachable, cast(Future, state.outcome).exception())
         address = error.address or addresses[0]
         last_failure[address] = time.monotonic()
         first_failure.setdefault(address, last_failure[address])
@@ -100,6 +102,7 @@ def patiently(attempt: Callable[[], R], where: TargetOptions, seconds: float | N
         if str(error) not in told and patience > FIRST_PATIENCE_SECONDS:
             told.add(str(error))
             log.info("%s; trying again", error)
-        return _PAUSE_SECONDS
 
-    return retry(attempt, Unreachable, pause)
+    return Retrying(retry=retry_if_exception_type(Unreachable), after=note_failure, wait=wait_fixed(_PAUSE_SECONDS))(
+        attempt
+    )
