@@ -3,6 +3,8 @@
 import math
 
 from tvmflow.kernels.attention import Attention
+from tvmflow.kernels.blockwise_task import BlockwiseDense
+from tvmflow.kernels.blockwise_weights import Blocks
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.elementwise import Elementwise
 from tvmflow.kernels.formula import Term
@@ -69,6 +71,19 @@ def dense(rng, multiple=1, least=1):
     return Conv(
         rank=0, batch=rng.randint(1, 3), size=(1, rows), channels=channels, filters=filters, **fused(rng, filters)
     )
+
+
+def blockwise(rng, rounds_input):
+    blocks = Blocks(
+        bits=rng.choice([2, 4, 4, 8]),
+        size=rng.choice([16, 32, 32, 48, 64, 256]),
+        scales=rng.choice(["float32", "float16", "bfloat16"]),
+        zeros=rng.choice(["", "uint8", "float32"]),
+        rounds_input=rounds_input,
+    )
+    task = dict(dense(rng)) | {"channels": rng.choice([blocks.size * 3, rng.randint(1, 300)]), "numbers": "blockwise"}
+    task |= rng.choice([{}, {}, {"batch": 1, "size": (1, 1)}])
+    return BlockwiseDense(blocks=blocks, **task)
 
 
 def few_rows(rng, task):
@@ -279,6 +294,8 @@ KINDS = {
     "direct-transposed": ("direct", lambda rng: conv(rng, transposed=True, max_stride=4)),
     "direct-dense": ("direct", dense),
     "streaming": ("streaming", lambda rng: few_rows(rng, dense(rng, multiple=3))),
+    "blockwise": ("blockwise", lambda rng: blockwise(rng, rounds_input=True)),
+    "blockwise-float": ("blockwise", lambda rng: blockwise(rng, rounds_input=False)),
     "dot": ("dot", lambda rng: conv(rng, depth=(4, 30), columns=(1, 6), transposed=rng.random() < 0.3)),
     "dot-dense": ("dot", dense),
     "depthwise": ("depthwise", depthwise),

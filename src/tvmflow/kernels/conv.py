@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tvmflow.kernels import formula, quantising
+from tvmflow.kernels.blockwise_weights import INT4, BlockMatrix, rounded_input
 from tvmflow.kernels.epilogue import FusedTask
 from tvmflow.kernels.formula import Formula
 from tvmflow.kernels.quantising import Grid, Numbers
@@ -142,6 +143,9 @@ class Conv(FusedTask):
     def compute(self, inputs: Sequence[Array], weights: Sequence[Array]) -> Array:
         x = formula.evaluate(self.prologue, np.moveaxis(inputs[0], 1, -1) if self.planar else inputs[0])
         x = x[..., weights[1]] if self.gathered else x
+        if self.numbers == "int4":
+            matrix = BlockMatrix.rounded(weights[0][:, :, 0, 0], INT4).real(self.channels)
+            return np.asarray(rounded_input(x, INT4.size).reshape(-1, self.channels) @ matrix.T)
         x, weights = (
             quantising.quantised_pixels(x, self.numbers),
             [quantising.rounded_weights(weights[0], self.numbers)],

@@ -4,7 +4,7 @@ from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.task import Task
 
 # The most exact first. The two float formats are of the weights alone.
-FORMATS = ("int16", "float16", "bfloat16", "int8")
+FORMATS = ("int16", "float16", "bfloat16", "int8", "int4")
 # With fewer channels, a pixel's scale costs more than its products.
 _LEAST_CHANNELS = 16
 # The bounds on integer sums hold up to here.
@@ -18,9 +18,10 @@ def suits_integers(task: Conv) -> bool:
 
 def formats_for(task: Task) -> tuple[str, ...]:
     """A layer that is quantised already takes none."""
-    if not isinstance(task, Conv) or task.is_plain_depthwise or task.grid or task.gathered:
+    if not isinstance(task, Conv) or task.is_plain_depthwise or task.grid or task.gathered or task.numbers == "blockwise":
         return ()
-    return tuple(name for name in FORMATS if "float" in name or suits_integers(task))
+    usable = (name for name in FORMATS if "float" in name or suits_integers(task))
+    return tuple(name for name in usable if name != "int4" or task.rank == 0)
 
 
 def with_format(task: Task, name: str) -> Task:

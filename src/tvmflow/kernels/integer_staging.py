@@ -79,18 +79,18 @@ class IntegerStaging(Staging):
 
         code.vectors(task.channels, take)
         if task.grid:
-            return _across(code, api.Min, low.get()), tir.splat(1 / task.grid.step, 1), tir.splat(task.grid.step, 1)
-        summed = _across(code, api.Add, total.get())
+            return across(code, api.Min, low.get()), tir.splat(1 / task.grid.step, 1), tir.splat(task.grid.step, 1)
+        summed = across(code, api.Add, total.get())
         if self._bits == 16:
             lowest, levels, span = None, PIXEL_LENGTH, api.call_llvm_pure_intrin("float32", "llvm.sqrt", summed)
         else:
-            lowest, levels = _across(code, api.Min, low.get()), 255
-            span = _across(code, api.Max, high.get()) - lowest + summed
+            lowest, levels = across(code, api.Min, low.get()), 255
+            span = across(code, api.Max, high.get()) - lowest + summed
         span = code.let(api.Max(tir.splat(LEAST_SPAN, 1), span))
         return lowest, code.let(tir.splat(levels, 1) / span), code.let(span * tir.splat(1 / levels, 1))
 
 
-def _across(code: Code, combine: Callable[[Expr, Expr], Expr], value: Expr) -> Expr:
+def across(code: Code, combine: Callable[[Expr, Expr], Expr], value: Expr) -> Expr:
     while (half := tir.lanes(value := code.let(value)) // 2) >= 1:
         value = combine(tir.pick([value], range(half)), tir.pick([value], range(half, 2 * half)))
     return value

@@ -18,7 +18,7 @@ Dot = Callable[[Expr, Sequence[tuple[Expr, Expr]]], Expr]
 
 class Microkernel(NamedTuple):
     dot: Dot
-    # How many words one call takes.
+    # How many words one call takes. Above 1, they share a 16-bit sum. A caller whose values are small may give more.
     words: int
     # Of one word and one vector of filters. A float32 multiply-add takes half a cycle.
     cycles: float
@@ -43,10 +43,11 @@ def _x86_pairs(pairs: str, total: Expr, words: Sequence[tuple[Expr, Expr]]) -> E
 
 
 def _x86_bytes(bytes_: str, pairs: str, total: Expr, words: Sequence[tuple[Expr, Expr]]) -> Expr:
-    """Two words' products are added in 16 bits, which packing makes safe, and so need widening only once."""
+    """The words' products are added in 16 bits, which the caller makes safe, and so need widening only once."""
     lanes = tir.lanes(total)
-    first, second = (_intrinsic("int16", 2 * lanes, bytes_, _as("int8", 8, a), _as("int8", 8, b)) for a, b in words)
-    return total + _intrinsic("int32", lanes, pairs, first + second, tir.splat(tir.api().IntImm("int16", 1), 2 * lanes))
+    first, *rest = (_intrinsic("int16", 2 * lanes, bytes_, _as("int8", 8, a), _as("int8", 8, b)) for a, b in words)
+    ones = tir.splat(tir.api().IntImm("int16", 1), 2 * lanes)
+    return total + _intrinsic("int32", lanes, pairs, sum(rest, first), ones)
 
 
 def _arm_bytes(total: Expr, words: Sequence[tuple[Expr, Expr]]) -> Expr:

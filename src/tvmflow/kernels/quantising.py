@@ -6,7 +6,7 @@ import numpy as np
 
 from tvmflow.kernels.task import Array
 
-Numbers = Literal["float32", "int16", "float16", "bfloat16", "int8"]
+Numbers = Literal["float32", "int16", "float16", "bfloat16", "int8", "int4", "blockwise"]
 
 # Euclidean lengths of a pixel and of a filter's tap. By Cauchy-Schwarz, their product bounds an int32 sum.
 PIXEL_LENGTH, _TAP_LENGTH = 32760, 65000
@@ -100,14 +100,27 @@ def as_halves(weight: Array, numbers: Numbers) -> Array:
     return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16)
 
 
+def in_halves(values: Array, numbers: Numbers) -> Array:
+    """What is left of them in a float format."""
+    if numbers == "float32":
+        return values
+    bits = as_halves(values, numbers)
+    return (
+        bits.view(np.float16).astype(np.float32) if numbers == "float16" else (bits.astype(np.uint32) << 16).view("f4")
+    )
+
+
+def exact_format(values: Array) -> Numbers:
+    """A 16-bit format that holds these float32 values as they are, or else float32."""
+    used = int(np.bitwise_or.reduce(values.view(np.uint32), axis=None))
+    if not used & 0xFFFF:
+        return "bfloat16"
+    return "float16" if not used & 0x1FFF and np.array_equal(in_halves(values, "float16"), values) else "float32"
+
+
 def rounded_weights(weight: Array, numbers: Numbers) -> Array:
     """What is left of the weights."""
     if numbers in ("int8", "int16"):
         scales = filter_scales(weight, numbers)
         return np.asarray(whole_weights(weight, scales) * scales[:, None, None, None].astype(np.float64))
-    if numbers == "float32":
-        return weight
-    bits = as_halves(weight, numbers)
-    return (
-        bits.view(np.float16).astype(np.float32) if numbers == "float16" else (bits.astype(np.uint32) << 16).view("f4")
-    )
+    return in_halves(weight, numbers)

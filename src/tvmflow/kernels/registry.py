@@ -3,6 +3,7 @@
 from typing import Any
 
 from tvmflow.kernels.attention import FusedAttention
+from tvmflow.kernels.blockwise import Blockwise
 from tvmflow.kernels.depthwise import Depthwise
 from tvmflow.kernels.direct import Direct
 from tvmflow.kernels.dot import Dot
@@ -26,6 +27,7 @@ _ALL: list[Family[Any]] = [
     Streaming(),
     Dot(),
     Integer(),
+    Blockwise(),
     Depthwise(),
     Winograd(),
     Strassen(),

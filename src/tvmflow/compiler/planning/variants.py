@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from tvmflow import kernels
 from tvmflow.kernels import Config, OpenTask, Task, matvec, streaming
+from tvmflow.kernels.blockwise import Blockwise
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.matmul import Matmul
 from tvmflow.kernels.open_task import Path, leaves
@@ -87,6 +88,10 @@ def _of_layer(task: OpenTask, preferred: Config, hardware: Hardware) -> tuple[Va
     usual, found = _usual_points(task), [Variant(preferred, None, task)]
     if usual < _SEVERAL and (large := _resized(task, _MANY)):
         found = [Variant(_exact(large.task, hardware, preferred), None, large)]
+    if preferred.variant == Blockwise.name:  # all its configurations read one packing
+        one = _resized(task, 1)
+        alone = [Variant(preferred if usual == 1 else kernels.default(one.task, hardware), 1, one)] if one else []
+        return (*(variant for variant in alone if _usual_points(variant.task) == 1), *found)
     least = 1 if task.task.rank == 0 else usual // _SHRINKING
     if plain := _without_transform(found[0], least, hardware):
         found.insert(0, plain)
