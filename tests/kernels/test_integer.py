@@ -4,7 +4,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from tests.kernels.random_tasks import conv
+from tests.kernels.random_tasks import conv, dense
 from tests.kernels.running import run_kernel, run_open_kernel
 from tests.kernels.test_families import SEEDS, OtherVectors
 from tvmflow import kernels, targets
@@ -15,7 +15,7 @@ from tvmflow.kernels.quantising import Grid
 
 DENSE = Conv(rank=0, size=(1, 11), channels=200, filters=40)
 # The least signal-to-noise ratio of a layer on normal values, in dB.
-LEAST_SNR = {"int16": 70, "float16": 70, "bfloat16": 50, "int8": 35}
+LEAST_SNR = {"int16": 70, "float16": 70, "bfloat16": 50, "int8": 35, "int4": 20}
 
 
 def _layer(rng):
@@ -37,7 +37,7 @@ def _error(task, config, hardware, inputs, weights):
 @pytest.mark.parametrize("numbers", FORMATS)
 def test_a_format_follows_its_own_arithmetic(numbers, seed):
     rng, hardware = random.Random(f"{numbers}{seed}"), _machine(seed)
-    task = with_format(_layer(rng), numbers)
+    task = with_format(dense(rng, 3) if numbers == "int4" else _layer(rng), numbers)
     assert Task.from_json(task.to_json()) == task
     config = rng.choice(kernels.candidates(task, hardware))
     # The order of a sum decides an int16 scale's last bit, and so a few roundings.
@@ -71,7 +71,7 @@ def test_the_largest_bytes_do_not_saturate():
     np.testing.assert_array_equal(run_kernel(task, config, host, inputs, weights), task.reference(inputs, weights))
 
 
-@pytest.mark.parametrize("numbers", ["int8", "int16"])
+@pytest.mark.parametrize("numbers", ["int4", "int8", "int16"])
 def test_rows_stay_apart_at_any_count(numbers):
     task, host = with_format(DENSE, numbers), targets.host(2)
     (x,), weights = task.sample(np.random.default_rng(0))

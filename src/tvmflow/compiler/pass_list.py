@@ -32,6 +32,7 @@ PASSES = {
         Pass("simplify_products", 1, "linear"),
         Pass("find_attention", 2, "attention"),
         Pass("find_dense_layers", 1, "linear"),
+        Pass("find_blockwise_layers", 1, "linear"),
         Pass("find_recurrences", 1, "recurrent"),
         Pass("fold_constants", 2, "linear"),
         Pass("find_pools", 1, "windows", channels_last=True),

@@ -20,6 +20,7 @@ from tvmflow.compiler.frontend.clean import clean
 from tvmflow.compiler.frontend.cut import cut, real_inputs
 from tvmflow.compiler.frontend.export import to_model
 from tvmflow.compiler.frontend.reference import Tensors, reference_outputs
+from tvmflow.compiler.frontend.rounded_inputs import rounds_input
 from tvmflow.compiler.frontend.values import Array
 from tvmflow.evaluation.roundings import CASTS, all_nodes, converts, has_16_bit_floats, joints, quantises, widen
 from tvmflow.evaluation.spread import LAST_BIT, ROUNDING_SPREADS, spread
@@ -114,7 +115,7 @@ class Pieces:
         unrounded = half - {name for node in filter(rounds, model.graph.node) for name in node.output}
         given = {}
         for node in all_nodes(model):
-            kept = () if rounds(node) else unrounded
+            kept = () if rounds(node) or rounds_input(node) else unrounded
             for index, name in enumerate(node.input):
                 if name in dtypes and name not in kept:
                     node.input[index] = twin = _twin(name)

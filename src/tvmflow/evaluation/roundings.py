@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from tvmflow.compiler.frontend.cut import needed_nodes, variable_nodes
+from tvmflow.compiler.frontend.rounded_inputs import rounds_input
 from tvmflow.compiler.frontend.weights import without_weights
 from tvmflow.support.errors import UnsupportedError
 
@@ -16,7 +17,7 @@ CASTS = ("Cast", "CastLike")
 
 
 def rounds(model: onnx.ModelProto) -> bool:
-    return any(map(quantises, all_nodes(model))) or has_16_bit_floats(model)
+    return any(map(quantises, all_nodes(model))) or any(map(rounds_input, model.graph.node)) or has_16_bit_floats(model)
 
 
 def quantises(node: onnx.NodeProto) -> bool:
@@ -50,6 +51,7 @@ def joints(model: onnx.ModelProto) -> list[str]:
     variable = variable_nodes(model)
     varying = {name for node in variable for name in node.output}
     found = {name for node in variable if quantises(node) for name in (*node.input, *node.output)} & varying
+    found |= {node.input[0] for node in variable if rounds_input(node)} & varying
     nodes = needed_nodes(graph, [value.name for value in graph.output])
     if half:
         typed = onnx.shape_inference.infer_shapes(without_weights(model, lambda _: ("unused", 0))).graph
@@ -57,6 +59,8 @@ def joints(model: onnx.ModelProto) -> list[str]:
         computed = {name for node in nodes if node.op_type != "Constant" for name in node.output}
         maybe_half = {name for name in computed if types.get(name, 0) in (_HALF, 0)}
         for node in filter(converts, nodes):
+            if node.output[0] not in varying and any(a.name == "block_size" and a.i for a in node.attribute):
+                continue  # blocks of weights are never rounded to 16 bits
             found |= maybe_half & {*node.input, *node.output}
             if node.op_type in CASTS and node.output[0] in maybe_half:
                 found |= varying & {node.input[0]}

@@ -5,7 +5,6 @@ panels as it is wide, so every configuration takes the same packing, for one row
 """
 
 import itertools
-from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
@@ -118,7 +117,7 @@ def _real(value: Expr) -> Expr:
     return value.astype(tir.vector_type("float32", tir.lanes(value)))
 
 
-class _Kernel(ABC):
+class _Kernel:
     def __init__(self, code: Code, task: Conv, knobs: Knobs) -> None:
         self.code, self.task, self.blocks = code, task, blocks_of(task)
         self.blocking, self.vectors = _blocking(task, knobs, code.lanes, code), knobs["vectors"]
@@ -141,9 +140,9 @@ class _Kernel(ABC):
     def expand(self, panels: Sequence[Index]) -> None:
         """Prepare a strip's weights."""
 
-    @abstractmethod
     def multiply(self, block: Block, first_row: Index, rows: int, panels: Sequence[Index]) -> list[list[Expr]]:
         """For each row, a vector of results for each panel."""
+        raise NotImplementedError
 
     def emit(self) -> None:
         code = self.code
@@ -189,7 +188,9 @@ class _Kernel(ABC):
         with code.loop(len(results)) as row:
             code.vectors(
                 columns,
-                lambda at, count: self.arguments.finish(first_row + row, first + at, saved.read(row * width + at, count)),
+                lambda at, count: self.arguments.finish(
+                    first_row + row, first + at, saved.read(row * width + at, count)
+                ),
             )
 
     def words(self, panel: Index, step: Index) -> Iterator[Expr]:
@@ -252,8 +253,12 @@ class _InIntegers(_Kernel):
                     total += self.micro.dot(whole(0, lanes), [*zip(plane, inputs[i], strict=True)]) << whole(4, lanes)
                 value = _real(total)
                 if zero is not None:
-                    value = tir.fma(zero + tir.splat(self.lowest_code, lanes) if self.lowest_code else zero, offset, value)
-                sums[i][j].set(tir.fma(code.let(value), scale * tir.splat(staging.scale(record), lanes), sums[i][j].get()))
+                    value = tir.fma(
+                        zero + tir.splat(self.lowest_code, lanes) if self.lowest_code else zero, offset, value
+                    )
+                sums[i][j].set(
+                    tir.fma(code.let(value), scale * tir.splat(staging.scale(record), lanes), sums[i][j].get())
+                )
         return [[total.get() for total in row] for row in sums]
 
     def _planes(self, panel: Index, step: Index) -> list[list[Expr]]:

@@ -63,7 +63,10 @@ class BlockwiseStaging:
                 top.set(api.Max(top.get(), bits & whole(_MAGNITUDE, lanes)))
 
         code.chunks(count, step, measure)
-        peak, levels = code.let(api.reinterpret("float32", across(code, api.Max, top.get()))), tir.splat(INPUT_LEVELS, 1)
+        peak, levels = (
+            code.let(api.reinterpret("float32", across(code, api.Max, top.get()))),
+            tir.splat(INPUT_LEVELS, 1),
+        )
         inverse, scale = code.let(levels / peak), code.let(peak / levels)
         # A word of weights holds neighbouring codes in each byte, and a product takes one field of all four bytes.
         fields = 8 // self._blocks.bits

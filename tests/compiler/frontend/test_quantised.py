@@ -99,3 +99,10 @@ def test_a_fault_that_hides_within_the_rounding_tolerance_is_caught(monkeypatch)
     monkeypatch.setattr(kernels, "pack", pack_wrongly)
     with pytest.raises(VerificationError, match=r"MatMul node 'layer1'.*a kernel is at fault"):
         tvmflow.compile(requantising(), threads=1)
+
+
+@pytest.mark.parametrize(("opset", "dtype"), [(13, np.uint8), (11, np.int8)])
+def test_a_quantised_softmax(opset, dtype):
+    node = f"com.microsoft.QLinearSoftmax<axis=1, opset={opset}>(x, a, a_zero, b, b_zero)"
+    scales = {"a": np.float32(0.05), "a_zero": dtype(3), "b": np.float32(1 / 256), "b_zero": dtype(np.iinfo(dtype).min)}
+    check_rewrite(parse(f"({dtype.__name__}[2,5,4] x) => (y) {{ y = {node} }}", **scales))

@@ -19,7 +19,7 @@ from tvmflow.compiler.frontend.export import live_nodes
 from tvmflow.compiler.frontend.graph import Graph
 from tvmflow.compiler.frontend.limits import check_nesting, check_node_count, check_size
 from tvmflow.compiler.frontend.observed import Observed
-from tvmflow.compiler.frontend.rules import KEPT, RULES, Rule, upgrade
+from tvmflow.compiler.frontend.rules import KEPT, RULES, Rule, blockwise, upgrade
 from tvmflow.compiler.frontend.size_arithmetic import is_small, symbols_in
 from tvmflow.compiler.frontend.values import DTYPES, OPSET, Array, NotConstantError, Value, regions_of
 from tvmflow.compiler.sizes import Shape, Symbol, UndecidedError, symbols
@@ -30,6 +30,7 @@ _UNKNOWN = "the operator is not supported"
 _REFUSED = object()  # stands for the outputs of a refused node
 # Operators that care for the exact type of a float16 input.
 _NOT_WIDENED = {"Cast", "CastLike", "BitCast", "Identity", "Shape", "Size", "QuantizeLinear", "DequantizeLinear"}
+_NOT_WIDENED |= {"com.microsoft.MatMulNBits", "com.microsoft.GatherBlockQuantized"}
 # Operators that only pick values, and so serve a quantised tensor's float32 twin as well.
 _KEEP_TWINS = {"Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "MaxPool"}
 
@@ -83,6 +84,7 @@ class _Scope:
     opsets: Mapping[str, int]
     tensors: ChainMap[str, Any] = field(default_factory=ChainMap)
     attributes: Mapping[str, Any] = field(default_factory=dict)  # of the function whose body this is
+    is_nested: bool = True
 
 
 class _Cleaner(Graph):
@@ -110,7 +112,7 @@ class _Cleaner(Graph):
             raise UnsupportedError(f"The model has opset {opsets['']}; tvmflow reads {OLDEST_OPSET} to {newest}")
         if not model.graph.output:
             raise InputError("The model has no outputs")
-        scope = _Scope(opsets)
+        scope = _Scope(opsets, is_nested=False)
         self._add_weights(model.graph, scope)
         for info in real_inputs(model.graph):
             scope.tensors[info.name] = self._add_input(info, shapes[info.name], fixed.get(info.name))
@@ -250,7 +252,7 @@ class _Cleaner(Graph):
             return branches.fork(self, condition, rest, is_last)
 
     def _add_node(self, node: onnx.NodeProto, scope: _Scope) -> None:
-        self.visited += 1
+        self.visited, self.is_nested = self.visited + 1, scope.is_nested
         check_node_count(self.visited)
         inputs = [self._look_up(name, scope) if name else None for name in node.input]
         attributes = dict(self._attributes(node.attribute, scope))
@@ -280,7 +282,7 @@ class _Cleaner(Graph):
                 yield proto.name, value.decode() if isinstance(value, bytes) else value
 
     def _run_subgraph(self, body: onnx.GraphProto, inputs: Sequence[Any], outer: _Scope) -> list[Any]:
-        scope = replace(outer, tensors=outer.tensors.new_child())
+        scope = replace(outer, tensors=outer.tensors.new_child(), is_nested=True)
         self._add_weights(body, scope)
         scope.tensors.update(zip((value.name for value in body.input), inputs, strict=True))
         return self._run(body.node, [value.name for value in body.output], scope)
@@ -326,6 +328,8 @@ class _Cleaner(Graph):
     def _apply(
         self, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any], outputs: int, opset: int
     ) -> list[Any]:
+        if result := blockwise.with_small_weights(self, op, inputs, attributes):
+            return [result]
         schema = schemas.find(op, opset)
         is_half = [isinstance(value, Value) and value.dtype == np.float16 for value in inputs]
         if any(is_half) and op not in _NOT_WIDENED and not any(map(callable, attributes.values())):

@@ -129,5 +129,7 @@ def _describe(graph: onnx.GraphProto, value: Value, name: str) -> None:
     graph.value_info.append(helper.make_value_info(name, value.type))
     if value.data is not None:
         tensor = graph.initializer.add()
-        tensor.CopyFrom(value.data if isinstance(value.data, onnx.TensorProto) else numpy_helper.from_array(value.data))
+        tensor.CopyFrom(
+            value.data if isinstance(value.data, onnx.TensorProto) else numpy_helper.from_array(value.array)
+        )
         tensor.name = name

@@ -44,6 +44,7 @@ class Graph:
         self.origin = ""
         self.visited = 0  # nodes of the source model, each as often as it was unrolled
         self.source = ""  # the source model's node that is being cleaned, in words
+        self.is_nested = False  # whether that node is in a branch, a loop or a function
         self.demands: list[Demand] = []
         # What becomes of the demands that are not proven.
         self.index_ranges: dict[str, tuple[int, int]] = {}

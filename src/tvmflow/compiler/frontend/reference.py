@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from tvmflow.compiler.frontend.long_means import LARGE_INPUT, widen_means
+from tvmflow.compiler.frontend.rounded_inputs import spell_roundings
 from tvmflow.compiler.frontend.unsigned import make_weights_unsigned
 from tvmflow.compiler.frontend.values import Array
 from tvmflow.compiler.frontend.weights import save_models
@@ -50,7 +51,7 @@ def _run_onnxruntime(model: onnx.ModelProto, samples: Sequence[Tensors]) -> list
         save_models({path.name: model}, path.parent)
         saved = onnx.load(path, load_external_data=False)
         is_large = any(array.size >= LARGE_INPUT for sample in samples for array in sample.values())
-        if make_weights_unsigned(saved.graph) | (is_large and widen_means(saved)):
+        if make_weights_unsigned(saved.graph) | spell_roundings(saved.graph) | (is_large and widen_means(saved)):
             path.write_bytes(saved.SerializeToString())
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"], enable_fallback=False)
         return [session.run(None, sample) for sample in samples]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import onnx
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
 from tvmflow.compiler import sizes
@@ -56,7 +56,7 @@ class Value:
     shape: tuple[Any, ...]  # of Dims
     name: str = ""
     # A weight stays in the source model's memory until somebody needs its numbers.
-    data: onnx.TensorProto | Array | None = field(default=None, repr=False)
+    data: onnx.TensorProto | ArrayLike | None = field(default=None, repr=False)
     producer: Node | None = field(default=None, repr=False)
     # The float32 value that a float16 or quantised one was cast from or to.
     wide: Value | None = field(default=None, repr=False)
@@ -86,7 +86,7 @@ class Value:
     def array(self) -> Array:
         if self.data is None:
             raise NotConstantError(self)
-        return numpy_helper.to_array(self.data) if isinstance(self.data, onnx.TensorProto) else self.data
+        return numpy_helper.to_array(self.data) if isinstance(self.data, onnx.TensorProto) else np.asarray(self.data)
 
     @property
     def ints(self) -> list[int]:

@@ -16,6 +16,7 @@ from tvmflow.compiler.passes.views import Order, View, plain, with_last
 from tvmflow.compiler.sizes import surely_at_most
 from tvmflow.kernels import Array
 from tvmflow.kernels.attention import Attention
+from tvmflow.kernels.blockwise_task import BlockwiseDense
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.epilogue import FusedTask
 from tvmflow.kernels.instance_norm import InstanceNorm
@@ -77,7 +78,10 @@ def _run_fused(
 
 def lower_linear(plan: PlanBuilder, group: Group, compact: bool) -> None:
     graph, anchor = plan.graph, group.anchor
-    fields, weights = dict(anchor.attributes["fields"]), [anchor.attributes["weight"]]
+    fields, weights = (
+        dict(anchor.attributes["fields"]),
+        anchor.attributes.get("blockwise") or [anchor.attributes["weight"]],
+    )
     name, order = anchor.inputs[0], _order(graph, anchor)
     if group.prologue:
         (name,), chain = chains.variables(graph, group.prologue), chains.Chain()
@@ -95,7 +99,8 @@ def lower_linear(plan: PlanBuilder, group: Group, compact: bool) -> None:
         fields["planar"] = is_stem and not source.fills(order) and source.fills(plain(len(order)))
     source = source if fields.get("planar") else plan.packed(source, order)
     compact = compact or anchor.attributes["textbook"]
-    _run_fused(plan, group, Conv, [source], weights, filters=len(weights[0]), compact=compact, **fields)
+    kind = BlockwiseDense if "blocks" in fields else Conv
+    _run_fused(plan, group, kind, [source], weights, filters=len(weights[0]), compact=compact, **fields)
 
 
 def _image(source: View) -> dict[str, Any]:

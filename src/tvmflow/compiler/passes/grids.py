@@ -35,7 +35,9 @@ def find_grids(graph: Graph) -> None:
     for node in graph.nodes():
         if node.outputs:
             known[node.output] = _of_result(graph, node, known) or _of_type(graph, node.output)
-        values = known.get(node.inputs[0]) if node.op in ("conv", "dense") else None
+        values = (
+            known.get(node.inputs[0]) if node.op in ("conv", "dense") and "blockwise" not in node.attributes else None
+        )
         if not values or values.span > _BYTE_STEPS or not _SANE_STEPS[0] < values.step < _SANE_STEPS[1]:
             continue
         # 0 must be among the values: padding needs it, and it keeps them small.

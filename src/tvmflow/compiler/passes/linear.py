@@ -6,6 +6,7 @@ import numpy as np
 
 from tvmflow.compiler.passes.ir import Graph, Node
 from tvmflow.compiler.sizes import is_static, surely_at_most
+from tvmflow.kernels.blockwise_weights import Blocks
 
 
 def expand_batch_norms(graph: Graph) -> None:
@@ -152,6 +153,15 @@ def find_dense_layers(graph: Graph) -> None:
             graph.replace(node, "dense", [x], **dense)
 
 
+def find_blockwise_layers(graph: Graph) -> None:
+    """Makes "dense" nodes that have `blockwise` arrays in place of a `weight`."""
+    for node in graph.nodes("BlockwiseMatMul"):
+        x, *arrays = node.inputs
+        blocks = Blocks(**{name: v.decode() if isinstance(v, bytes) else v for name, v in node.attributes.items()})
+        fields = {"rank": 0, "blocks": blocks}
+        graph.replace(node, "dense", [x], blockwise=list(map(graph.constant, arrays)), bias=None, fields=fields)
+
+
 def channel_axis(graph: Graph, node: Node) -> int:
     return len(graph.shape(node.output)) - 1 if node.op == "dense" else 1
 
@@ -165,12 +175,14 @@ def fold_constants(graph: Graph) -> None:
                 break
             if not np.isfinite(values).all() or (user.op == "Div" and not values.all()):
                 break
-            weight, bias = node.attributes["weight"], node.attributes["bias"]
+            weight, bias = node.attributes.get("weight"), node.attributes["bias"]
             if user.output in graph.exact and (bias is not None or user.op in ("Mul", "Div")):
                 break
             if user.op in ("Add", "Sub"):
                 shift = values if user.op == "Add" else -values
                 bias = shift if bias is None else bias + shift
+            elif weight is None:
+                break
             else:
                 scale = values if user.op == "Mul" else 1 / values
                 weight, bias = weight * scale[:, None, None, None], None if bias is None else bias * scale

@@ -14,7 +14,7 @@ _STEPS |= {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 _SINGULAR = {"Log": 0, "Sqrt": 0, "Reciprocal": 0, "Div": 1, "Pow": 0, "Acos": 0, "Asin": 0, "Acosh": 0, "Atanh": 0}
 # They turn a small absolute error into a small relative one, and are positive.
 _EXPONENTIALS = {"Exp", "Sigmoid", "Softmax", "Softplus", "Cosh"}
-_PRODUCTS = {"Conv", "ConvTranspose", "MatMul", "Gemm"}
+_PRODUCTS = {"Conv", "ConvTranspose", "MatMul", "Gemm", "BlockwiseMatMul"}
 _SELECTIONS = {"Relu", "Clip", "Max", "Min", "Where", "Pad", "Embed"}
 # A trained bias is at least this large. A guard against log(0) is far smaller.
 _LEAST_BIAS = 1e-3
@@ -25,7 +25,8 @@ def mark_exact(graph: Graph) -> None:
 
     def sees_last_bit(node: Node) -> bool:
         # With arbitrary weights the order of the sum decides the last bit anyway.
-        weights = [graph.constant(name) for name in node.inputs[:2] if node.op in _PRODUCTS and graph.is_constant(name)]
+        operands = node.inputs[2:3] if node.op == "BlockwiseMatMul" else node.inputs[:2]
+        weights = [graph.constant(name) for name in operands if node.op in _PRODUCTS and graph.is_constant(name)]
         return all(np.array_equal(array * 256.0, np.round(array * 256.0)) for array in weights)
 
     steps = [node for node in graph.nodes() if _is_step(graph, node)]

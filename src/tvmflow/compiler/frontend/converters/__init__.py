@@ -2,6 +2,7 @@
 
 from tvmflow.compiler.frontend.converters import (
     arithmetic,
+    blockwise,
     extremes,
     floats,
     indexing,
@@ -18,6 +19,7 @@ from tvmflow.compiler.frontend.converters.registry import CONVERTERS
 __all__ = [
     "CONVERTERS",
     "arithmetic",
+    "blockwise",
     "extremes",
     "floats",
     "indexing",

@@ -3,6 +3,7 @@
 from tvmflow.compiler.frontend.rules import (
     arithmetic,
     attention,
+    blockwise,
     classical,
     constants,
     control,
@@ -33,6 +34,7 @@ __all__ = [
     "Rule",
     "arithmetic",
     "attention",
+    "blockwise",
     "classical",
     "constants",
     "control",

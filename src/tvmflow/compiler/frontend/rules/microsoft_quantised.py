@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tvmflow.compiler.frontend.graph import Graph
+from tvmflow.compiler.frontend.rules.legacy import upgrade
 from tvmflow.compiler.frontend.rules.quantised import dequantize, dynamic_quantize, quantize
 from tvmflow.compiler.frontend.rules.registry import RULES, require, rule
 from tvmflow.compiler.frontend.values import Value
@@ -37,6 +38,23 @@ def unary(
 ) -> Value:
     require(not channels_last, "channels_last=1")
     return _like(g, g.op(op.removeprefix(_PREFIX), dequantize(g, x, x_scale, x_zero), **attributes), scale, zero, x)
+
+
+@rule(_PREFIX + "Softmax")
+def softmax(
+    g: Graph,
+    x: Value,
+    x_scale: Value,
+    x_zero: Value | None,
+    scale: Value,
+    zero: Value | None = None,
+    *,
+    opset: int,
+    axis: int = -1,
+) -> Value:
+    real = dequantize(g, x, x_scale, x_zero)
+    (y,) = upgrade(g, "Softmax", opset, [real], {"axis": axis}, 1) or [g.op("Softmax", real, axis=axis)]
+    return _like(g, y, scale, zero, x)
 
 
 @rule(_PREFIX + "Add", _PREFIX + "Mul")

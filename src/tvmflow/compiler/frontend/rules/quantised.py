@@ -9,6 +9,7 @@ import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from tvmflow.compiler.frontend.graph import Graph
+from tvmflow.compiler.frontend.rules import blockwise
 from tvmflow.compiler.frontend.rules.registry import require, rule
 from tvmflow.compiler.frontend.values import Value
 from tvmflow.compiler.sizes import bounds
@@ -76,8 +77,11 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Value:
+    dtype = tensor_dtype_to_np_dtype(output_dtype) if output_dtype else scale.dtype
+    if small := blockwise.dequantised(g, x, scale, zero, axis, block_size, dtype):
+        return small
     y = _centred(x, zero, axis, np.float32, block_size) * _spread(scale.cast(np.float32), x, axis, block_size)
-    return y.cast(tensor_dtype_to_np_dtype(output_dtype) if output_dtype else scale.dtype)
+    return blockwise.narrowed(y, dtype) if block_size and y.is_constant else y.cast(dtype)
 
 
 @rule("DynamicQuantizeLinear")
