@@ -136,11 +136,13 @@ def test_run_replaces_only_its_own_outputs(cli, encoder):
     assert [cli("run", encoder.folder, "--inputs", "x.npz", "--outputs", "y.npz").status for _ in "12"] == [0, 0]
 
 
-def test_a_log_replaces_only_a_log_and_no_input_is_cut_to_its_winners(cli, folder):
+def test_a_log_replaces_only_a_log_and_none_is_cut_to_its_winners(cli, folder):
     records.write("logs/all.jsonl", [record(0), record(1, 0.5)])
+    records.write("mine.jsonl", [record(2), record(3, failure="build_error")])
     Path("notes.json").write_text('{"cut off": ')
     before = contents(Path())
-    for log, out in [("logs/all.jsonl",) * 2, ("logs", "logs/all.jsonl"), ("logs", "notes.json")]:
+    outs = ("logs/all.jsonl", "mine.jsonl", "notes.json")
+    for log, out in [("logs/all.jsonl",) * 2, *(("logs", out) for out in outs)]:
         assert cli("records", "pick-best", log, "-o", out).status == 2
     with pytest.raises(InputError, match="file of the bundle"):
         records.write(folder / "records.jsonl", [record()])

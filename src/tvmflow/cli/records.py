@@ -64,7 +64,9 @@ def list_records(
 
 @app.command("pick-best")
 def pick_best(
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The log to write. What it held competes.")],
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="FILE", help="The log to write. Its winners compete too.")
+    ],
     logs: Logs = None,
     verbose: Verbose = False,
 ) -> None:

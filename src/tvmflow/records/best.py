@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from tvmflow.records.log import PathLike, files_of, read, write
+from tvmflow.records.log import PathLike, read, write
 from tvmflow.records.record import STOCK, Candidate, Record, current_version
 from tvmflow.support.errors import InputError, TvmflowError
 
@@ -139,17 +139,15 @@ def best_of(records: Iterable[Record]) -> Record | None:
 
 
 def pick_best_into(inputs: Iterable[PathLike | Record], output: PathLike) -> list[Record]:
-    """Write the winners among the inputs, and what `output` held, to `output`. No input is cut to its winners."""
+    """Write the winners among the inputs, and what `output` held, to `output`, which must be such a result."""
     path = Path(output)
-
-    def checked(source: PathLike | Record) -> PathLike | Record:
-        is_output = not isinstance(source, Record) and path.resolve() in map(Path.resolve, files_of(Path(source)))
-        # An earlier result, as in `*.jsonl -o best.jsonl`, holds only winners.
-        if is_output and len(pick_best(read(path))) < sum(1 for _ in read(path)):
-            raise InputError(f"{path} is an input, and all but its winners would be lost: write somewhere else")
-        return source
-
-    winners = pick_best(read(chain(map(checked, inputs), [path] if path.is_file() else [])))
+    held = pick_best(read(path)) if path.is_file() else []
+    if path.is_file() and next(islice(read(path), len(held), None), None):
+        raise InputError(
+            f"{path} is a log that pick-best did not write, and all but its winners would be lost: "
+            "give it as an input, and write somewhere else"
+        )
+    winners = pick_best(read(chain(inputs, held)))
     write(path, winners)
     return winners
 
