@@ -70,7 +70,7 @@ def test_a_moved_or_copied_home_opens_whole(old, fast, carry, tmp_path, monkeypa
     assert tracking.rollback("net").version == 2 and tvmflow.load("models:/net@champion").folder.is_relative_to(new)
     publish(tracker, "net", fast, by(1))
     assert contents(old) == left
-    assert not [file for file in new.rglob("requirements.txt") if "tvmflow" in file.read_text()]
+    assert not [file for file in new.rglob("requirements.txt") if "tvmflow==" in file.read_text()]
 
     assert "champion" not in doctor._mlflow()
     shutil.rmtree(new / "store/bundles")
@@ -81,7 +81,9 @@ def test_a_moved_or_copied_home_opens_whole(old, fast, carry, tmp_path, monkeypa
 def test_a_database_elsewhere_follows_a_move_but_not_a_copy(old, fast, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{shutil.move(old / 'mlflow/mlflow.db', tmp_path)}")
     first = fill(fast)
-    assert "tvmflow" not in Path(mlflow.artifacts.download_artifacts("models:/net/1/requirements.txt")).read_text()
+    requirements = Path(mlflow.artifacts.download_artifacts("models:/net/1/requirements.txt"))
+    (wheel,) = [line for line in requirements.read_text().splitlines() if "tvmflow" in line]
+    assert (requirements.parent / wheel).is_file()
     for carry, new, artifacts in [(shutil.copytree, "copy", old), (shutil.move, "moved", tmp_path / "moved")]:
         monkeypatch.setenv("TVMFLOW_HOME", str(home := carry(old, tmp_path / new)))
         _artifact_repos_cache.clear()

@@ -3,10 +3,12 @@
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
 import threading
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -21,9 +23,9 @@ import pytest
 import tvmflow
 from tests import models
 from tests.tracking import faults
-from tests.tracking.conftest import INPUT, OUTPUT, build, by, network, publish, served
+from tests.tracking.conftest import INPUT, OUTPUT, Build, build, by, network, publish, served
 from tests.tracking.serving import scoring_server, tracking_server, wait_for
-from tvmflow import InputError, tracking
+from tvmflow import InputError, evaluation, tracking
 from tvmflow.ops.promotion import comparison
 from tvmflow.ops.report.search_log import SearchLog, TaskLog
 from tvmflow.store import UnavailableError
@@ -90,6 +92,19 @@ def test_changed_weights_and_their_rollback(tracker, name, fast):
         return by(2)(champion_uri)
 
     assert publish(tracker, name, good, overtaken).promotion.cause == "superseded"
+
+
+def test_new_weights_replace_a_champion_and_an_unrelated_model_does_not(tracker, name, tmp_path):
+    def built(operator, seed):
+        text = f"net(float[1, 8] x) => (float[1, 8] y) {{ h = MatMul(x, w) y = {operator}(h) }}"
+        model = tvmflow.compile(models.parse(text, w=models.normal(8, 8, seed=seed)), out=tmp_path / str(seed))
+        return Build(model.folder.as_uri(), model.manifest, (evaluation.benchmark(model, seconds=0.003),))
+
+    publish(tracker, name, first := built("Relu", 0))
+    assert publish(tracker, name, built("Relu", 1), by(1)).promotion.cause == "changed_model"
+    unrelated = publish(tracker, name, built("Abs", 2), by(2)).promotion
+    assert (unrelated.promoted, unrelated.cause, champion(tracker, name, first)) == (False, "other_architecture", 2)
+    assert "'y'" in unrelated.reason and f"promote {name} 3" in unrelated.reason
 
 
 def test_only_a_person_takes_anything_from_the_callers(tracker, name, fast, tmp_path, monkeypatch):
@@ -422,9 +437,13 @@ def test_the_champion_serves_as_a_pyfunc_model(server, name, fast, monkeypatch, 
     tracker = Tracker()
     summary = publish(tracker, name, fast)
     folder = Path(tracker.client.download_artifacts(summary.mlflow_run_id, "model", tmp_path))
-    assert sum(file.stat().st_size for file in folder.iterdir()) < 5000
+    (wheel,) = folder.rglob("*.whl")
+    assert sum(file.stat().st_size for file in folder.iterdir() if file.is_file()) < 5000
     for file in ("requirements.txt", "conda.yaml"):
-        assert "apache-tvm==" in (text := (folder / file).read_text()) and "tvmflow" not in text
+        assert "apache-tvm==" in (text := (folder / file).read_text())
+        assert re.findall(r"\S*tvmflow\S*", text) == [f"./{wheel.relative_to(folder)}"]
+    carried = {"tvmflow/tracking/pyfunc.py", "tvmflow/flows/up.py", "tvmflow_runtime/native/tvmflow.h"}
+    assert carried <= set(zipfile.ZipFile(wheel).namelist())
     signature = tracking.pyfunc.Description.load(folder).signature
     assert [(spec.name, spec.shape) for spec in signature.outputs] == [(OUTPUT, (1, 64, -1, 24))]
 

@@ -1,5 +1,6 @@
 """The files in which a stored model tells MLflow's tools what to install."""
 
+import hashlib
 import platform
 from importlib import metadata
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from tvmflow.support.files import replacing
+from tvmflow.tracking import wheel
 
 # The file that holds the bundle's address. Stored models name it.
 POINTER = "bundle.json"
@@ -14,9 +16,15 @@ FILES = _VIRTUALENV, _CONDA, _REQUIREMENTS = "python_env.yaml", "conda.yaml", "r
 
 
 def write(folder: Path) -> None:
-    """Only what tvmflow depends on. It is on no index itself, so a package of its name there would be a stranger's."""
+    """tvmflow is named by the path of a wheel: a package of its name on an index would be a stranger's."""
+    name, content = wheel.build()
+    # MLflow reuses an environment while the requirements read the same.
+    carried = f"wheels/{hashlib.sha256(content).hexdigest()[:16]}/{name}"
+    with replacing(folder / carried) as partial:
+        partial.write_bytes(content)
     python = platform.python_version()
     requirements = [needed for needed in metadata.requires("tvmflow") or () if "extra ==" not in needed]
+    requirements.append(f"./{carried}")
     virtualenv = {"python": python, "build_dependencies": ["pip"], "dependencies": [f"-r {_REQUIREMENTS}"]}
     conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
     texts = {_VIRTUALENV: yaml.safe_dump(virtualenv), _CONDA: yaml.safe_dump(conda)}

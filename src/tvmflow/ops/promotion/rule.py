@@ -23,6 +23,7 @@ Cause = Literal[
     "not_faster",
     "slower",
     "lost_shapes",
+    "other_architecture",
     "held",
     "superseded",
     "untimed",
@@ -77,6 +78,8 @@ class Change(Frozen):
     version: int
     lost: tuple[str, ...] = ()
     gained: tuple[str, ...] = ()
+    # The outputs that the challenger computes with another architecture.
+    computed_otherwise: tuple[str, ...] = ()
     # How the version falls short of the accuracy that the challenger's job asks for.
     shortfall: str | None = None
 
@@ -133,6 +136,9 @@ def decide(
     if change and change.lost:
         lost = f"version {change.version} serves {'; '.join(change.lost)}"
         return verdict(False, "lost_shapes", f"{lost}, and this build does not; {by_hand}")
+    if change and change.computed_otherwise:
+        other = f"version {change.version} computes {change.computed_otherwise[0]!r} with other layers"
+        return verdict(False, "other_architecture", f"{other}, so this may be an unrelated model; {by_hand}")
     if champion is None:
         return verdict(True, "first", "the first verified build for this hardware and thread count")
     rival, same_model = f"version {champion.number}", challenger.model_key == champion.model_key
@@ -144,7 +150,7 @@ def decide(
         if champion.started > challenger.started:
             return verdict(False, "superseded", f"{rival} has other weights, and its run began later")
         if change or comparison:  # else a newer tvmflow built it, and what its callers rely on is unknown
-            return verdict(True, "changed_model", f"the model's weights or graph differ from those of {rival}")
+            return verdict(True, "changed_model", f"the model's weights or outputs differ from those of {rival}")
     if change and change.shortfall:
         return verdict(True, "more_accurate", f"{rival} has {change.shortfall}")
     if comparison is None:
