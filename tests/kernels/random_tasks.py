@@ -2,16 +2,19 @@
 
 import math
 
+from tvmflow import kernels
 from tvmflow.kernels.attention import Attention
 from tvmflow.kernels.blockwise_task import BlockwiseDense
 from tvmflow.kernels.blockwise_weights import Blocks
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.elementwise import Elementwise
+from tvmflow.kernels.formats import FORMATS, formats_for, with_format
 from tvmflow.kernels.formula import Term
 from tvmflow.kernels.instance_norm import InstanceNorm
 from tvmflow.kernels.matmul import Matmul
 from tvmflow.kernels.normalize import Normalize
 from tvmflow.kernels.pool import Pool
+from tvmflow.kernels.quantising import Grid
 from tvmflow.kernels.recurrent import Recurrence
 from tvmflow.kernels.reduce import Reduce
 from tvmflow.kernels.resize import Resize
@@ -286,6 +289,28 @@ def depthwise(rng, **options):
 
 def wide_conv(rng, **options):
     return conv(rng, depth=(4, 40), columns=(4, 45), plain=True, **options)
+
+
+# A quantised file's layers, as the bits of their kernel and their inputs' zero.
+_GRIDS = {"grid8": (8, 131), "grid8-at-run-time": (8, -1), "grid16": (16, -1)}
+LOWERED = (*FORMATS, *_GRIDS)
+
+
+def lowered_case(rng, case, hardware):
+    """A layer with fewer bits, one of its configurations, and the error that it may have beside its own arithmetic."""
+    while True:
+        task = conv(rng, depth=(16, 45), groups=(1,), transposed=rng.random() < 0.25, plain=True)
+        task = task if rng.random() < 0.7 else dense(rng, multiple=rng.choice([1, 1, 32]))
+        if ("int8" if case in _GRIDS else case) in formats_for(task):
+            break
+    if case in _GRIDS:
+        bits, zero = _GRIDS[case]
+        task = task.model_copy(update={"grid": Grid(0.037, zero, True), "prologue": ()})
+        return task, rng.choice([c for c in kernels.candidates(task, hardware) if c.knobs.get("bits") == bits]), 5e-6
+    task = with_format(task, case, hardware)
+    config = rng.choice(kernels.candidates(task, hardware))
+    # The order of a sum decides an int16 scale's last bit, and so a few roundings.
+    return task, config, (5e-5 if case == "int16" else 5e-6) + kernels.inexactness(task, config)
 
 
 # name: (the variant under test, how to draw a task)

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from tvmflow import kernels
+from tests.kernels.emulation import emulated
+from tvmflow import kernels, targets
 from tvmflow.bundle.kernel import load_kernel
 from tvmflow.compiler.codegen import native
 from tvmflow.support import isolation
@@ -38,7 +39,8 @@ def linked(module, hardware):
 
 def _run(task, config, hardware, calls):
     kernels.LEAST_THREADED_CYCLES = 0  # so that small tasks are shared among threads too
-    kernel = linked(kernels.build(task, config, hardware), hardware)
+    module = kernels.build(task, config, hardware)
+    kernel = linked(emulated(module) if targets.obstacle(hardware, targets.HERE) else module, hardware)
     return [
         _call(partial(kernel, *sizes), task.at(sizes) if sizes else task, config, hardware, inputs, weights)
         for sizes, inputs, weights in calls

@@ -15,7 +15,7 @@ from tvmflow.kernels.quantising import Grid
 
 DENSE = Conv(rank=0, size=(1, 11), channels=200, filters=40)
 # The least signal-to-noise ratio of a layer on normal values, in dB.
-LEAST_SNR = {"int16": 70, "float16": 70, "bfloat16": 50, "int8": 35, "int4": 20}
+LEAST_SNR = {"int16": 70, "float16": 70, "bfloat16": 50, "bfloat16_dot": 48, "int8": 35, "int4": 20}
 
 
 def _layer(rng):

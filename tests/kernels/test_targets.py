@@ -128,7 +128,7 @@ def matching(pattern, lines):
 
 def test_every_family_is_judged():
     shipped = {name for name, f in kernels.FAMILIES.items() if f.__module__.startswith("tvmflow.")}
-    assert {*TASKS, "integer"} == shipped
+    assert {*TASKS, "integer", "bfloat16_dot"} == shipped
 
 
 @pytest.mark.parametrize(

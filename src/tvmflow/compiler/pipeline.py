@@ -60,7 +60,7 @@ def build(
     if not programs:
         programs = make_programs(imported, hardware, options)
         general = general_of(programs, imported, hardware, options)
-    lowered = {program: with_formats(program, config.formats) for program in (*programs, general) if program}
+    lowered = {program: with_formats(program, config.formats, hardware) for program in (*programs, general) if program}
     programs, general = [lowered[program] for program in programs], general and lowered[general]
     general = general or next((program for program in programs if program.general), None)
     every = list(dict.fromkeys(filter(None, (*programs, general))))
@@ -96,6 +96,7 @@ def build(
         schedules = tuple(schedule_of(p, layouts.get(n) or scripts[p], built, shared) for n, p in enumerate(programs))
         used = dict.fromkeys(call.symbol for schedule in schedules for call in schedule.calls)
         entries = tuple(built[symbol].entry(search_id) for symbol in used)
+        extensions = sorted({name for choice in built.values() for name in choice.extensions(hardware)})
         digests = {file: files.sha256_of(folder / file) for file in written}
         manifest = Manifest(
             name=name,
@@ -107,7 +108,7 @@ def build(
             threads=hardware.threads,
             threads_named=where.threads is not None or hardware.threads != usable_cores(),
             hardware=hardware,
-            cpu_features=targets.required_features(hardware),
+            cpu_features=targets.required_features(hardware, extensions),
             executor=options.executor,
             versions=tvm_runtime.versions(),
             reference=imported.reference,

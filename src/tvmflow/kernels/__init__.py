@@ -52,6 +52,11 @@ def inexactness(task: Task, config: Config) -> float:
     return FAMILIES[config.variant].inexactness(task, config.knobs)
 
 
+def extensions(task: Task, config: Config, hardware: Hardware) -> tuple[str, ...]:
+    """What the kernel needs of the processor beyond `hardware.features`."""
+    return FAMILIES[config.variant].extensions(task, config.knobs, hardware)
+
+
 def layout(config: Config) -> Hashable:
     """Equal for the configurations that can share a layer's packed weights."""
     return FAMILIES[config.variant].layout(config.knobs)

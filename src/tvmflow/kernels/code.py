@@ -11,7 +11,8 @@ from typing import Any
 
 from tvmflow.kernels import tir
 from tvmflow.kernels.tir import Expr, Index
-from tvmflow.targets.hardware import tvm_target
+from tvmflow.targets.extensions import extensions
+from tvmflow.targets.hardware import cpu_target
 from tvmflow_runtime.hardware import Hardware
 
 # Kernels are unrolled and vectorised as written. LLVM's own attempts only add code and build time.
@@ -96,6 +97,13 @@ class Code:
 
     def add(self, statement: Any) -> None:
         self._blocks[-1].append(statement)
+
+    def define(self, functions: str) -> None:
+        """Functions in LLVM's IR that the kernel may call, for types that TIR lacks. They are inlined."""
+        import tvm
+
+        if functions:
+            self.add(tir.api().AttrStmt(0, "pragma_import_llvm", tvm.ir.StringImm(functions), tir.api().Evaluate(0)))
 
     def argument(self, size: int, dtype: str = "float32") -> Pointer:
         self._arguments.append(tir.buffer(size, dtype, f"argument{len(self._arguments)}"))
@@ -266,7 +274,8 @@ class Code:
     def compile(self, symbol: str) -> Any:
         import tvm
 
-        api, target = tir.api(), tvm.target.Target({**tvm_target(self.hardware).export(), "cl-opt": _LLVM_OPTIONS})
+        processor = cpu_target(self.hardware, extensions(self.hardware))
+        api, target = tir.api(), tvm.target.Target({**processor.export(), "cl-opt": _LLVM_OPTIONS})
         function = self.function().with_attr(
             {"global_symbol": symbol, "tirx.noalias": True, "target": target.with_host(target)}
         )

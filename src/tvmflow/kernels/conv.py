@@ -41,6 +41,8 @@ class Conv(FusedTask):
     compact: bool = False
     # The format that an accuracy goal has lowered it to.
     numbers: Numbers = "float32"
+    # Whether int8 weights take all 8 bits, which needs a microkernel that does not saturate.
+    full_bytes: bool = False
     # Of a quantised model's layer, after the prologue. It lets integer kernels give float32's result.
     grid: Grid | None = None
 
@@ -148,7 +150,7 @@ class Conv(FusedTask):
             return np.asarray(rounded_input(x, INT4.size).reshape(-1, self.channels) @ matrix.T)
         x, weights = (
             quantising.quantised_pixels(x, self.numbers),
-            [quantising.rounded_weights(weights[0], self.numbers)],
+            [quantising.rounded_weights(weights[0], self.numbers, self.full_bytes)],
         )
         pads = [(0, 0), *zip(self.pads_before, self.pads_after, strict=True), (0, 0)]
         if self.transposed:

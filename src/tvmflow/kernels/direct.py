@@ -89,16 +89,25 @@ class Direct(Family[Conv]):
 class WindowKernel:
     """Multiplies windows by panels of `width` columns. A section's columns are padded to a multiple of `unit`."""
 
-    def __init__(self, code: Code, task: Conv, blocking: Blocking, width: int, unit: int) -> None:
-        self.code, self.task, self.shape = code, task, geometry(task)
-        self.staging = Staging(self.shape)
+    def __init__(
+        self,
+        code: Code,
+        task: Conv,
+        blocking: Blocking,
+        width: int,
+        unit: int,
+        staged: tuple[Conv, Staging] | None = None,
+    ) -> None:
+        """`staged` is the layer as the products see it and what makes its pixels, if they are not the task's own."""
+        seen, self.staging = staged or (task, Staging(geometry(task)))
+        self.code, self.task, self.shape = code, task, geometry(seen)
         self.blocking, self.width = blocking, width
         self.depth = self.shape.taps * self.shape.depth
         self.section_size = self.depth * tir.round_up(self.shape.columns, unit)
-        stored = "float32" if task.numbers == "float32" else "uint16"
+        stored = "float32" if seen.numbers == "float32" else "uint16"
         packed = [TensorType((self.shape.sections * self.section_size,), stored), *task.own_weights[1:]]
         self.arguments = Arguments(code, task, packed)
-        self.weights = widening(self.arguments.packed[0], task.numbers)
+        self.weights = widening(self.arguments.packed[0], seen.numbers)
         self.passes = blocking.sharing(code, packed[0].nbytes)
 
     def tile(self, rows: int, columns: int) -> Tile:
@@ -108,7 +117,7 @@ class WindowKernel:
         code, source = self.code, self.arguments.inputs[0]
         with code.share(self.blocking.items) as (first, stop):
             if self.staging.copies:
-                copy = code.scratch(self.staging.most_pixels(self.blocking) * self.task.channels)
+                copy = code.scratch(self.staging.most_pixels(self.blocking) * self.staging.pitch)
             with self.blocking.each(code, first, stop) as block:
                 if self.staging.copies:
                     source = self.staging.fill(code, source, copy, block.first_row, block.stop_row)
@@ -128,7 +137,7 @@ class WindowKernel:
                     self.arguments.prefetch(shape.output_row(first + row, section)[0], first_filter, columns)
                 tile = self.tile(rows, columns)
                 stream = Stream.after(panel, self.depth, tile.width, self.passes, number - block.first_tile)
-                windows = [source + self.staging.pixel(first + row) * self.task.channels for row in range(rows)]
+                windows = [source + self.staging.pixel(first + row) * self.staging.pitch for row in range(rows)]
                 self._accumulate(tile, [code.pin(window) for window in windows], panel, stream, section)
                 self._finish(tile, rows, columns, lambda row: shape.output_row(first + row, section), first_filter)
 
@@ -153,7 +162,7 @@ class WindowKernel:
 
         with code.loop(shape.y.taps, shape.y.first_tap(section.phase_y)) as y:  # noqa: SIM117
             with code.loop(shape.x.taps // run, first_x) as x:
-                offset = (y * (shape.y.dilation * self.staging.width) + x * shape.x.dilation) * task.channels
+                offset = (y * (shape.y.dilation * self.staging.width) + x * shape.x.dilation) * self.staging.pitch
                 rows = [window + offset + (0 if task.gathered else section.first_channel) for window in windows]
                 tile.accumulate(rows, panel, run * shape.depth, [stream], (y * shape.x.taps + x) * shape.depth, locate)
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
+from tvmflow.kernels.microkernels import microkernel
 from tvmflow.kernels.task import Array, Task
 from tvmflow_runtime.hardware import Hardware
 
@@ -61,6 +62,11 @@ class Family(ABC, Generic[T]):
     def inexactness(self, task: T, knobs: Knobs) -> float:
         """Expected rounding error beyond the textbook algorithm's, relative to the largest output."""
         return 0.0
+
+    def extensions(self, task: T, knobs: Knobs, hardware: Hardware) -> tuple[str, ...]:
+        """Those of `targets.extensions` that the kernel uses, and so its bundle needs."""
+        is_whole = "bits" in knobs or "float" not in getattr(task, "numbers", "float32")
+        return microkernel(hardware, 8).needs if is_whole else ()
 
     def layout(self, knobs: Knobs) -> Hashable:
         """Configurations with equal layouts pack a layer's weights alike, whatever the size of its input."""

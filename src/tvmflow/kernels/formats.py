@@ -1,10 +1,12 @@
 """The number formats that a float layer can be lowered to. None needs calibration."""
 
 from tvmflow.kernels.conv import Conv
+from tvmflow.kernels.microkernels import microkernel, microkernels
 from tvmflow.kernels.task import Task
+from tvmflow_runtime.hardware import Hardware
 
-# The most exact first. The two float formats are of the weights alone.
-FORMATS = ("int16", "float16", "bfloat16", "int8", "int4")
+# The most exact first. `float16` and `bfloat16` are of the weights alone.
+FORMATS = ("int16", "float16", "bfloat16", "bfloat16_dot", "int8", "int4")
 # With fewer channels, a pixel's scale costs more than its products.
 _LEAST_CHANNELS = 16
 # The bounds on integer sums hold up to here.
@@ -26,9 +28,16 @@ def formats_for(task: Task) -> tuple[str, ...]:
         or task.numbers == "blockwise"
     ):
         return ()
-    usable = (name for name in FORMATS if "float" in name or suits_integers(task))
+    usable = (name for name in FORMATS if name in ("float16", "bfloat16") or suits_integers(task))
     return tuple(name for name in usable if name != "int4" or task.rank == 0)
 
 
-def with_format(task: Task, name: str) -> Task:
-    return task.model_copy(update={"numbers": name}) if isinstance(task, Conv) else task
+def is_native(name: str, hardware: Hardware) -> bool:
+    """Any format runs anywhere, but this one gains nothing without its instruction."""
+    return name != "bfloat16_dot" or bool(microkernels(hardware)["bfloat16"].needs)
+
+
+def with_format(task: Task, name: str, hardware: Hardware | None = None) -> Task:
+    """Without `hardware`, in the form that suits any."""
+    full_bytes = name == "int8" and hardware is not None and not microkernel(hardware, 8).saturates
+    return task.model_copy(update={"numbers": name, "full_bytes": full_bytes}) if isinstance(task, Conv) else task

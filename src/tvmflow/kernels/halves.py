@@ -28,6 +28,15 @@ def _each(value: int, lanes: int) -> Expr:
     return tir.splat(tir.api().IntImm("uint32", value), lanes)
 
 
+def to_bfloat16(value: Expr) -> Expr:
+    """The bits of the nearest, as `quantising.as_halves` gives them. A NaN stays one."""
+    api, lanes = tir.api(), tir.lanes(value)
+    bits = api.reinterpret(tir.vector_type("uint32", lanes), value)
+    nearest = (bits + _each(0x7FFF, lanes) + ((bits >> _each(16, lanes)) & _each(1, lanes))) >> _each(16, lanes)
+    is_nan = (bits & _each(0x7FFFFFFF, lanes)) > _each(0x7F800000, lanes)
+    return api.Select(is_nan, _each(0x7FC0, lanes), nearest).astype(tir.vector_type("uint16", lanes))
+
+
 def widening(weights: Pointer, numbers: Numbers) -> Pointer:
     kind = {"float16": _Float16, "bfloat16": _Bfloat16}.get(numbers, Pointer)
     return kind(weights.code, weights.buffer, weights.offset)

@@ -36,7 +36,8 @@ class Integer(Family[Conv]):
 
     def space(self, task: Conv, hardware: Hardware) -> Space:
         shape = geometry(task)
-        bits = ((8, 16) if task.grid.is_narrow else (16,)) if task.grid else (int(task.numbers[3:]),)
+        takes_bytes = not microkernel(hardware, 8).saturates or (task.grid and task.grid.is_narrow)
+        bits = ((8, 16) if takes_bytes else (16,)) if task.grid else (int(task.numbers[3:]),)
         tiles = tile_space(min(shape.points, _MOST_ROWS), shape.columns, hardware)
         return {"bits": bits, **tiles, "block": block_sizes(shape.points)}
 
@@ -49,7 +50,7 @@ class Integer(Family[Conv]):
         )
 
         def fits(rows: int) -> bool:
-            return rows * vectors + kernel.words * vectors + kernel.spare <= hardware.registers
+            return kernel.fits(rows, vectors, hardware)
 
         is_tall = (
             rows == min(shape.points, _MOST_ROWS) or not fits(rows + 2) or RowTiles(shape.points, rows + 1).tall == rows
@@ -86,7 +87,7 @@ class Integer(Family[Conv]):
 
     def pack(self, task: Conv, knobs: Knobs, hardware: Hardware, weights: Sequence[Array]) -> list[Array]:
         width = knobs["vectors"] * hardware.lanes
-        return [*integer_weights.pack(task, knobs["bits"], width, hardware.lanes, weights[0]), *weights[1:]]
+        return [*integer_weights.pack(task, knobs["bits"], width, hardware, weights[0]), *weights[1:]]
 
     def emit(self, code: Code, task: Conv, knobs: Knobs) -> None:
         _Kernel(code, task, knobs).emit()
@@ -202,7 +203,7 @@ class _Kernel:
             offset = (y * (shape.y.dilation * staging.width) + x * shape.x.dilation) * staging.pitch
             rows = [code.pin(window + offset) for window in windows]
             self._tap(sums, rows, code.pin(panel + tap * (staging.words * width)), width, stream, tap)
-            if self.bits == 8 and self.task.grid:
+            if self.bits == 8 and (self.task.grid or (self.task.full_bytes and self.micro.saturates)):
                 self._correct(sums, rows, strip * shape.taps + tap)
             if not staging.is_uniform:
                 scaling = [[code.let(tir.splat(v, lanes)) for v in staging.scale_and_offset(row)] for row in rows]

@@ -7,8 +7,10 @@ import numpy as np
 from tvmflow.kernels import quantising, tir
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.geometry import geometry
+from tvmflow.kernels.microkernels import microkernel
 from tvmflow.kernels.quantising import QUAD_LIMIT, STEP_CHANNELS
 from tvmflow.kernels.task import Array
+from tvmflow_runtime.hardware import Hardware
 
 # With more steps of corrections than this share, 16 bits are the better way.
 _MOST_CORRECTIONS = 0.15
@@ -31,9 +33,11 @@ class Packed(NamedTuple):
     excess: Array
 
 
-def pack(task: Conv, bits: int, width: int, lanes: int, weight: Array) -> Packed:
-    shape = geometry(task)
-    scales = quantising.grid_scales(weight) if task.grid else quantising.filter_scales(weight, task.numbers)
+def pack(task: Conv, bits: int, width: int, hardware: Hardware, weight: Array) -> Packed:
+    shape, lanes, saturates = geometry(task), hardware.lanes, microkernel(hardware, bits).saturates
+    scales = (
+        quantising.grid_scales(weight) if task.grid else quantising.filter_scales(weight, task.numbers, task.full_bytes)
+    )
     assert scales is not None
     whole, padding = quantising.whole_weights(weight, scales), -shape.columns % lanes
     panels, totals, starts, places, excess = [], [], [0], [], []
@@ -43,7 +47,8 @@ def pack(task: Conv, bits: int, width: int, lanes: int, weight: Array) -> Packed
         taps = np.pad(taps.astype(np.int32), [(0, padding), (0, 0), (0, 0)])
         totals.append(taps.sum(2).T)
         for first in range(0, shape.columns, width):
-            kept, *rests = _layers(taps[first : first + width]) if bits == 8 else [taps[first : first + width]]
+            panel = taps[first : first + width]
+            kept, *rests = _layers(panel, saturates) if bits == 8 else [panel]
             panels.append(_words(kept, bits).ravel())
             steps = [_steps(np.pad(rest, [(0, width - len(rest)), (0, 0), (0, 0)])) for rest in rests]
             for tap in range(shape.taps):
@@ -70,14 +75,13 @@ def is_narrow(whole: Array) -> bool:
     return bool(panels.mean() <= _MOST_CORRECTIONS)
 
 
-def _layers(taps: Array) -> list[Array]:
-    """Arrays that add up to the weights, and of which each keeps to QUAD_LIMIT."""
-    loads = quantising.quad_loads(taps)[..., None, :, None]
-    if loads.max() <= QUAD_LIMIT:
-        return [taps]
-    quads = taps.reshape(*taps.shape[:-1], -1, 2, 2, 2)
-    kept = (np.sign(quads) * (np.abs(quads) * QUAD_LIMIT // np.maximum(loads, QUAD_LIMIT))).reshape(taps.shape)
-    return [kept, *_layers(taps - kept)]
+def _layers(taps: Array, saturates: bool) -> list[Array]:
+    """Arrays that add up to the weights. Each fits bytes, and keeps to QUAD_LIMIT if the microkernel saturates."""
+    kept = taps.clip(-127, 127)
+    if saturates and (loads := quantising.quad_loads(kept)[..., None, :, None]).max() > QUAD_LIMIT:
+        quads = kept.reshape(*taps.shape[:-1], -1, 2, 2, 2)
+        kept = (np.sign(quads) * (np.abs(quads) * QUAD_LIMIT // np.maximum(loads, QUAD_LIMIT))).reshape(taps.shape)
+    return [taps] if np.array_equal(kept, taps) else [kept, *_layers(taps - kept, saturates)]
 
 
 def _words(taps: Array, bits: int) -> Array:

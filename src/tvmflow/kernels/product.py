@@ -223,7 +223,10 @@ class Tile:
                 right[j] = code.let((panel + j * lanes).load(lanes))
             if i not in left:
                 left[i] = code.let(tir.splat(rows[i].load(), lanes))
-            self._sums[i][j].set(tir.fma(left[i], right[j], self._sums[i][j].get()))
+            self._sums[i][j].set(self.multiply_add(left[i], right[j], self._sums[i][j].get()))
+
+    def multiply_add(self, left: Expr, right: Expr, total: Expr) -> Expr:
+        return tir.fma(left, right, total)
 
     def add(self, other: "Tile") -> None:
         for own, others in zip(self._sums, other._sums, strict=True):

@@ -6,13 +6,13 @@ import numpy as np
 
 from tvmflow.kernels.task import Array
 
-Numbers = Literal["float32", "int16", "float16", "bfloat16", "int8", "int4", "blockwise"]
+Numbers = Literal["float32", "int16", "float16", "bfloat16", "bfloat16_dot", "int8", "int4", "blockwise"]
 
 # Euclidean lengths of a pixel and of a filter's tap. By Cauchy-Schwarz, their product bounds an int32 sum.
 PIXEL_LENGTH, _TAP_LENGTH = 32760, 65000
 # Below this, a pixel's squares or its scale's inverse would leave float32.
 LEAST_SPAN = 1e-18
-# x86 adds products of bytes in 16 bits, four to a sum. With weights of one sign up to this total, none overflows.
+# Without VNNI, x86 adds products of bytes in 16 bits, four to a sum. Weights of one sign may total this much.
 QUAD_LIMIT = 128
 STEP_CHANNELS = 8
 _LARGEST_FLOAT16 = 65504
@@ -32,6 +32,8 @@ class Grid(NamedTuple):
 
 def quantised_pixels(x: Array, numbers: Numbers) -> Array:
     """What is left of the values, when each pixel gets a scale of its own. Channels are last."""
+    if numbers == "bfloat16_dot":
+        return np.where(np.isnan(x), x, in_halves(x, "bfloat16"))
     if "int" not in numbers:
         return x
     x = x.astype(np.float32)
@@ -56,11 +58,13 @@ def by_tap(weight: Array) -> Array:
     return np.pad(taps, [(0, 0), (0, 0), (0, -taps.shape[2] % STEP_CHANNELS)])
 
 
-def filter_scales(weight: Array, numbers: Numbers) -> Array:
+def filter_scales(weight: Array, numbers: Numbers, full_bytes: bool) -> Array:
     """The finest step of each filter with which no sum overflows."""
     taps, largest = by_tap(weight), np.abs(weight).max((1, 2, 3))
     if numbers == "int16":
         scales = np.maximum(largest / 32767, np.linalg.norm(taps.astype(np.float64), axis=2).max(1) / _TAP_LENGTH)
+    elif full_bytes:
+        scales = largest / 127
     else:
         scales = np.maximum(largest / 127, quad_loads(taps).max((1, 2, 3)) / (QUAD_LIMIT - 2))
     return np.where(scales > 0, scales, 1).astype(np.float32)
@@ -118,9 +122,9 @@ def exact_format(values: Array) -> Numbers:
     return "float16" if not used & 0x1FFF and np.array_equal(in_halves(values, "float16"), values) else "float32"
 
 
-def rounded_weights(weight: Array, numbers: Numbers) -> Array:
+def rounded_weights(weight: Array, numbers: Numbers, full_bytes: bool) -> Array:
     """What is left of the weights."""
     if numbers in ("int8", "int16"):
-        scales = filter_scales(weight, numbers)
+        scales = filter_scales(weight, numbers, full_bytes)
         return np.asarray(whole_weights(weight, scales) * scales[:, None, None, None].astype(np.float64))
     return in_halves(weight, numbers)

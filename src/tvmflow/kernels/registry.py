@@ -3,6 +3,7 @@
 from typing import Any
 
 from tvmflow.kernels.attention import FusedAttention
+from tvmflow.kernels.bfloat16_dot import Bfloat16Dot
 from tvmflow.kernels.blockwise import Blockwise
 from tvmflow.kernels.depthwise import Depthwise
 from tvmflow.kernels.direct import Direct
@@ -28,6 +29,7 @@ _ALL: list[Family[Any]] = [
     Dot(),
     Integer(),
     Blockwise(),
+    Bfloat16Dot(),
     Depthwise(),
     Winograd(),
     Strassen(),

@@ -68,9 +68,8 @@ class Staging:
         return origin
 
     def _clear(self, code: Code, row: Pointer, begin: Index, end: Index) -> None:
-        channels = self._shape.task.channels
         with code.loop(end, begin) as x:
-            code.vectors(channels, lambda channel, lanes: (row + x * channels + channel).store(tir.splat(0, lanes)))
+            code.vectors(self.pitch, lambda at, lanes: (row + x * self.pitch + at).store(tir.splat(0, lanes)))
 
     def _copy(self, code: Code, source: Pointer, image: Index, pixel: Index, target: Pointer) -> None:
         task = self._shape.task

@@ -5,6 +5,7 @@ from functools import cache
 
 from tvmflow.targets import cuda, llvm
 from tvmflow.targets.cuda.card import Card
+from tvmflow.targets.extensions import extensions
 from tvmflow_runtime.hardware import Hardware
 from tvmflow_runtime.machine import Machine, this_machine
 
@@ -21,7 +22,7 @@ class Device:
         """Why code for `hardware` cannot run here, if it cannot, to follow "was" or "is"."""
         if hardware.gpu and (obstacle := self.gpu.obstacle(hardware.gpu, self.machine.title)):
             return obstacle
-        return self.machine.obstacle(hardware, llvm.required_features(hardware))
+        return self.machine.obstacle(hardware, llvm.required_features(hardware, extensions(hardware)))
 
 
 @cache

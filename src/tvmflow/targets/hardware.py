@@ -1,5 +1,6 @@
 """A `Hardware` as TVM's target."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -13,13 +14,14 @@ VECTOR_FEATURES = {
 }
 
 
-def cpu_target(hardware: Hardware) -> Any:
-    """Scheduled for the processor, with only its vector features and what they imply.
+def cpu_target(hardware: Hardware, extensions: Iterable[str] = ()) -> Any:
+    """Scheduled for the processor, with only its vector features, these extensions and what they imply.
 
     Kernels gain nothing from the others, and each would keep a bundle off the processors that lack it.
     """
     optional, vector = LINUX_NAMES[hardware.architecture], VECTOR_FEATURES[hardware.architecture]
     attributes = [f"-{feature}" for feature in optional] + [f"+{f}" for f in vector if f in hardware.features]
+    attributes += [f"+{extension}" for extension in extensions]
     attributes += [attribute for attribute in hardware.attributes or () if attribute[1:] not in optional]
     return _llvm_target(hardware, attributes)
 

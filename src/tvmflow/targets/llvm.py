@@ -1,5 +1,6 @@
 """What LLVM knows of processors. TVM only logs a name that LLVM does not know, and then builds generic code."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -31,9 +32,9 @@ def enabled(triple: str, cpu: str, attributes: tuple[str, ...] = ()) -> frozense
     return frozenset(map(str, _codegen().llvm_get_cpu_features(_target(triple, mcpu=cpu, mattr=list(attributes)))))
 
 
-def required_features(hardware: Hardware) -> tuple[str, ...]:
-    """All that a processor needs to run code built for `hardware`."""
-    on = enabled(hardware.triple, hardware.cpu, tuple(map(str, cpu_target(hardware).attrs["mattr"])))
+def required_features(hardware: Hardware, extensions: Iterable[str] = ()) -> tuple[str, ...]:
+    """All that a processor needs to run code built for `hardware`, whose kernels use these extensions."""
+    on = enabled(hardware.triple, hardware.cpu, tuple(map(str, cpu_target(hardware, extensions).attrs["mattr"])))
     return tuple(feature for feature in LINUX_NAMES[hardware.architecture] if feature in on)
 
 

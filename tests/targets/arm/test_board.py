@@ -1,4 +1,4 @@
-"""Cross-compiled code on an emulated Raspberry Pi 4: qemu-user, and the runtime from TVM's aarch64 wheel."""
+"""Cross-compiled code on emulated boards: qemu-user, and the runtime from TVM's aarch64 wheel."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import random
 import signal
 import socket
 import subprocess
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import pytest
 import tvm_ffi.libinfo
 
 from tests import models
-from tests.kernels.random_tasks import KINDS
+from tests.kernels.random_tasks import KINDS, LOWERED, lowered_case
 from tests.servers import require
 from tests.targets.arm import runtime
 from tests.targets.commands import command
@@ -38,10 +39,11 @@ NETWORK = """network(float[1, 8, 9, 9] x, int64[1] row) => (float[1, 5] y) {
     y = MatMul(shifted, v)
 }"""
 CPUINFO = "processor\t: 0\nFeatures\t: fp asimd evtstrm crc32 cpuid\nCPU implementer\t: 0x41\nCPU part\t: 0xd08\n"
+NEOVERSE_FEATURES = "atomics fphp asimdhp cpuid asimdrdm lrcpc asimddp"
 
 
-@pytest.fixture(scope="module")
-def board(tmp_path_factory):
+@contextmanager
+def emulated(cpu, cpuinfo, root):
     """The address of its RPC server."""
     qemu, gcc = require("qemu-aarch64"), require("aarch64-linux-gnu-gcc")
     if not runtime.FOLDER.exists():
@@ -49,18 +51,17 @@ def board(tmp_path_factory):
             "run `python -m tests.targets.arm.runtime` for TVM's runtime"
         )
     # qemu looks for each file below this root first.
-    root = tmp_path_factory.mktemp("board")
     for folder in ("bin", "proc", "work"):
         (root / folder).mkdir()
     (root / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
-    (root / "proc/cpuinfo").write_text(CPUINFO)
+    (root / "proc/cpuinfo").write_text(cpuinfo)
     (root / "bin/sh").symlink_to("server")
     headers = [tvm_ffi.libinfo.find_include_path(), tvm_ffi.libinfo.find_dlpack_include_path()]
     libraries = ["-Wl,--no-as-needed", *runtime.FOLDER.iterdir()]
     source, server = Path(__file__).with_name("board.c"), root / "bin/server"
     subprocess.run([gcc, source, *(f"-I{folder}" for folder in headers), *libraries, "-o", server], check=True)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        emulator = [qemu, "-cpu", "cortex-a72", "-L", root, "-E", f"LD_LIBRARY_PATH={runtime.FOLDER}:{root}/work"]
+        emulator = [qemu, "-cpu", cpu, "-L", root, "-E", f"LD_LIBRARY_PATH={runtime.FOLDER}:{root}/work"]
         options = {"cwd": root / "work", "pass_fds": [listener.fileno()], "process_group": 0}
         process = subprocess.Popen([*emulator, server, str(listener.fileno())], **options)
         address = f"127.0.0.1:{listener.getsockname()[1]}"
@@ -69,19 +70,32 @@ def board(tmp_path_factory):
     process.wait()
 
 
-def check_every_kind(where, folder):
+@pytest.fixture(scope="module")
+def board(tmp_path_factory):
+    with emulated("cortex-a72", CPUINFO, tmp_path_factory.mktemp("board")) as address:
+        yield address
+
+
+def draw_case(kind, rng, hardware):
+    if kind in LOWERED:
+        return lowered_case(rng, kind, hardware)
+    variant, draw = KINDS[kind]
+    task = next(task for task in (draw(rng) for _ in range(100)) if variant in kernels.spaces(task, hardware))
+    config = rng.choice([c for c in kernels.candidates(task, hardware) if c.variant == variant])
+    return task, config, 4e-6 + kernels.inexactness(task, config)
+
+
+def check_kinds(kinds, where, folder):
     """(kind, seed) -> the error as a multiple of what is allowed, and what was run."""
     hardware, results = targets.hardware_for(where), {}
     with places.machine(where) as place:
-        for kind, seed in ((kind, seed) for kind in KINDS for seed in range(SEEDS)):
-            (variant, draw), rng = KINDS[kind], random.Random(f"arm{kind}{seed}")
-            task = next(task for task in (draw(rng) for _ in range(100)) if variant in kernels.spaces(task, hardware))
-            config = rng.choice([c for c in kernels.candidates(task, hardware) if c.variant == variant])
+        for kind, seed in ((kind, seed) for kind in kinds for seed in range(SEEDS)):
+            task, config, allowed = draw_case(kind, random.Random(f"arm{kind}{seed}"), hardware)
             site = trial.Site(task, hardware, folder)
             trial.prepare(site, seed)
             checked = trial.check(site, config, trial.build(site, config, None), 300, place.session)
             largest = float(np.abs(site.load("expected", 1)[0]).max()) or 1.0
-            allowed = (4e-6 + kernels.inexactness(task, config)) * max(1, largest) / largest
+            allowed *= max(1, largest) / largest
             results[kind, seed] = (np.inf if checked.error is None else checked.error / allowed), f"{task!r} {config}"
     return results
 
@@ -89,14 +103,28 @@ def check_every_kind(where, folder):
 @pytest.fixture(scope="module")
 def checked(board, tmp_path_factory):
     where = TargetOptions(target=TARGET, rpc=board, threads=2)
-    return isolation.call(check_every_kind, where, tmp_path_factory.mktemp("trials"))
+    return isolation.call(check_kinds, [*KINDS, *LOWERED], where, tmp_path_factory.mktemp("trials"))
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_family_matches_the_reference(kind, seed, checked):
+@pytest.mark.parametrize("kind", [*KINDS, *LOWERED])
+def test_every_family_and_format_matches_the_reference(kind, seed, checked):
     excess, what = checked[kind, seed]
     assert excess <= 1, what
+
+
+# Only products of bytes have other code than on the board above.
+@pytest.mark.parametrize(
+    "kinds",
+    [[kind for kind in LOWERED if "8" in kind or kind == "int4"], pytest.param(LOWERED, marks=pytest.mark.slow)],
+    ids=["bytes", "all"],
+)
+def test_formats_with_the_dot_product(kinds, tmp_path):
+    with emulated("neoverse-n1", CPUINFO.replace("cpuid", NEOVERSE_FEATURES), tmp_path) as address:
+        where = TargetOptions(rpc=address, threads=2)
+        assert "dotprod" in isolation.call(targets.hardware_for, where).features
+        results = isolation.call(check_kinds, kinds, where, tmp_path)
+    assert not [what for excess, what in results.values() if excess > 1]
 
 
 def test_a_bundle_built_without_the_board_is_verified_on_it(board, tmp_path):

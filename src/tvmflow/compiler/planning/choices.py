@@ -48,6 +48,9 @@ class Choice:
     def inexactness(self) -> float:
         return inexactness(self.task, self.candidate)
 
+    def extensions(self, hardware: Hardware) -> tuple[str, ...]:
+        return kernels.extensions(self.task, self.candidate, hardware) if isinstance(self.candidate, Config) else ()
+
     def cycles(self, hardware: Hardware) -> float:
         """Modelled, or else measured beside the task's default and scaled to that one's modelled cycles."""
         if self.record and self.record.relative:

@@ -8,18 +8,21 @@ from tvmflow.compiler.passes import HostStep, KernelStep
 from tvmflow.compiler.planning.program import HostCall, Instruction, Program
 from tvmflow.kernels import TensorType
 from tvmflow.kernels.formats import formats_for, with_format
+from tvmflow_runtime.hardware import Hardware
 
 FLOAT = "float32"
 # The first input of a switched program: for each layer, the position of its format among those on offer.
 SWITCHES = "tvmflow.formats"
 
 
-def with_formats(program: Program, formats: Mapping[str, str]) -> Program:
+def with_formats(program: Program, formats: Mapping[str, str], hardware: Hardware) -> Program:
     """A layer keeps float32 where its task cannot take its format."""
-    return _rewritten(program, lambda step: [_in_format(step, formats.get(step.name, FLOAT))]) if formats else program
+    if not formats:
+        return program
+    return _rewritten(program, lambda step: [_in_format(step, formats.get(step.name, FLOAT), hardware)])
 
 
-def switched(program: Program, offers: Mapping[str, Sequence[str]]) -> Program:
+def switched(program: Program, offers: Mapping[str, Sequence[str]], hardware: Hardware) -> Program:
     """Each of these layers once in each of its formats. A run calls the one that the input SWITCHES names."""
     count = max(map(len, offers.values()))
     symbols = {layer: sizes.symbol(f"#format{number}", 0, 0, count) for number, layer in enumerate(offers)}
@@ -30,7 +33,7 @@ def switched(program: Program, offers: Mapping[str, Sequence[str]]) -> Program:
         # No kernel is called for an extent of 0.
         return [
             replace(
-                _in_format(step, name),
+                _in_format(step, name, hardware),
                 name=call_name(step.name, name),
                 extent=step.extent * sizes.equal(symbols[step.name], position),
             )
@@ -86,8 +89,8 @@ def _steering(program: Program, outputs: set[str], layers: set[str]) -> set[str]
     return needed
 
 
-def _in_format(step: KernelStep, name: str) -> KernelStep:
-    return replace(step, task=with_format(step.task, name)) if name in formats_for(step.task) else step
+def _in_format(step: KernelStep, name: str, hardware: Hardware) -> KernelStep:
+    return replace(step, task=with_format(step.task, name, hardware)) if name in formats_for(step.task) else step
 
 
 def _rewritten(program: Program, change: Callable[[KernelStep], Sequence[KernelStep]]) -> Program:

@@ -116,7 +116,7 @@ def _faster(builder: Builder, config: PlanConfig, folder: Path) -> tuple[PlanCon
     """Of the build with the records and the one without. The winner ends up in `folder`."""
     untuned = replace(config, records=None)
     manifest = builder.build(config, folder, final=True)
-    programs = [with_formats(program, config.formats) for program in builder.programs]
+    programs = [with_formats(program, config.formats, builder.hardware) for program in builder.programs]
     if {k.symbol for k in manifest.kernels} == {c.symbol for c in untuned.choices(programs, builder.hardware).values()}:
         return config, manifest, None
     if all(kernel.status == "default" for kernel in manifest.kernels):
@@ -139,7 +139,7 @@ def _check_kernels(builder: Builder, config: PlanConfig, manifest: Manifest) -> 
     """Each lowered kernel against numpy in the same arithmetic, as a trial would, unless a trial has."""
     hardware, general = builder.hardware, builder.general if manifest.general else None
     floats = [*builder.programs, *([general] if general else [])]
-    programs = [with_formats(program, config.formats) for program in floats]
+    programs = [with_formats(program, config.formats, hardware) for program in floats]
     lowered = {s.task for p in programs for s in p.instructions} - {s.task for p in floats for s in p.instructions}
     wanted = {(t, c.candidate) for t, c in config.choices(programs, hardware).items() if t in lowered and not c.record}
     # Buckets that share weights may have taken other configurations than their own best.

@@ -9,7 +9,7 @@ from tvmflow.compiler.planning.choices import choose
 from tvmflow.compiler.planning.formats import FLOAT, steering_layers
 from tvmflow.compiler.planning.program import Program
 from tvmflow.kernels import Task
-from tvmflow.kernels.formats import formats_for, with_format
+from tvmflow.kernels.formats import formats_for, is_native, with_format
 from tvmflow.records import Lookup
 from tvmflow.tuning.session import standing
 from tvmflow_runtime.hardware import Hardware
@@ -32,7 +32,8 @@ def offers_of(programs: Sequence[Program], hardware: Hardware, keep_sizes: bool 
     offers = {}
     for layer in dict.fromkeys(step.name for step in steps):
         if layer not in steering and cycles[task := tasks[layer]] >= least:
-            offer = {FLOAT: task} | {name: with_format(task, name) for name in formats_for(task)}
+            names = [name for name in formats_for(task) if is_native(name, hardware)]
+            offer = {FLOAT: task} | {name: with_format(task, name, hardware) for name in names}
             modelled = {name: _cycles(variant, hardware) for name, variant in offer.items()}
             offers[layer] = {name: offer[name] for name in worthwhile(modelled, _MODEL_DOUBT)}
     return {layer: offer for layer, offer in offers.items() if len(offer) > 1}

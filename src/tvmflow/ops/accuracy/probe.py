@@ -35,7 +35,7 @@ def build(builder: Builder, offers: Offers, records: Lookup, examples: Sequence[
     imported = builder.imported
     programs, general = _programs(builder, examples)
     formats = {layer: list(offer) for layer, offer in offers.items()}
-    with_switches = cache(lambda program: switched(program, formats))
+    with_switches = cache(lambda program: switched(program, formats, builder.hardware))
     off = {SWITCHES: np.zeros(len(offers), np.int64)}
     buckets = [replace(bucket, samples=[off | bucket.samples[0]]) for bucket in imported.buckets]
     pipeline.build(

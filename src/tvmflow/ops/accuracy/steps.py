@@ -77,5 +77,5 @@ def choose(
         tasks = [*count_tasks(builder.programs), *tasks_of(offers)]
         choice = search(builder, offers, records.lookup(tasks, builder.hardware, store, given), goal, data, stored)
         choice.save(store, key)
-    lowered = count_tasks(with_formats(program, choice.formats) for program in dict.fromkeys(builder.programs))
+    lowered = count_tasks(with_formats(p, choice.formats, builder.hardware) for p in dict.fromkeys(builder.programs))
     return Chosen(goal, choice, lowered, is_repeated=bool(stored and stored.formats == choice.formats))
