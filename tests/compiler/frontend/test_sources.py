@@ -1,15 +1,21 @@
 import gzip
+import hashlib
 import io
 import itertools
 import os
 import pickle
 import random
+import threading
 import zipfile
+from functools import partial
 from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import onnx
 import pytest
+from werkzeug.serving import make_server
+from werkzeug.wrappers import Request, Response
 
 from tests.compiler.frontend.helpers import check_rewrite, parse
 from tvmflow import store
@@ -149,6 +155,32 @@ def test_a_hub_model_whose_files_are_in_the_caches_shared_blobs(tmp_path, monkey
     links[1].symlink_to(private)
     with pytest.raises(InputError, match="outside its own folder"):
         frontend.import_model(links[0])
+
+
+def test_a_model_on_the_hub_comes_with_its_external_data(tmp_path, monkeypatch):
+    local = frontend.import_model(save_with_external_data(tmp_path))
+
+    @Request.application
+    def hub(request):
+        if not (file := tmp_path / request.path.removeprefix("/owner/net/resolve/main/onnx/")).is_file():
+            return Response(status=404, headers={"X-Error-Code": "EntryNotFound"})
+        etag = hashlib.sha256(content := file.read_bytes()).hexdigest()
+        return Response(content, headers={"ETag": f'"{etag}"', "X-Repo-Commit": "c" * 40})
+
+    server = make_server("127.0.0.1", 0, hub, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    download = partial(huggingface_hub.hf_hub_download, endpoint=f"http://127.0.0.1:{server.port}", token=False)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    try:
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+        assert frontend.import_model("hf://owner/net/onnx/model.onnx").source_sha256 == local.source_sha256
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "another"))
+        (tmp_path / "model.data").unlink()
+        with pytest.raises(InputError, match=r"onnx/model\.data does not exist"):
+            frontend.import_model("hf://owner/net/onnx/model.onnx")
+    finally:
+        server.shutdown()
 
 
 def test_a_link_may_not_lead_external_data_elsewhere(tmp_path):
