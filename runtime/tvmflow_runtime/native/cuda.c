@@ -37,6 +37,8 @@ void device_rest(void) {}
 void device_explain(char* message, int size) {
   int length = snprintf(message, size, "the GPU failed: ");
   tvm_take_error(message + length, size - length);
+  /* An absurd size is refused before TVM is asked. */
+  if (!message[length]) snprintf(message + length, size - length, "out of memory");
 }
 
 /* One thread launches a GPU's kernels. */
