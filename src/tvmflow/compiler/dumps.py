@@ -11,7 +11,7 @@ import onnx
 import tvm
 
 from tvmflow.compiler import passes
-from tvmflow.compiler.backends import backend_for, resolve, stock
+from tvmflow.compiler.backends import backend_for, lowering_for, resolve
 from tvmflow.compiler.frontend import Imported
 from tvmflow.compiler.options import CompileOptions
 from tvmflow.compiler.passes import HostStep, KernelStep, Plan, StockStep, ViewStep
@@ -73,7 +73,7 @@ def _dump_passes(folder: Path, model: Any, hardware: Hardware, options: CompileO
     for step in plan.steps:
         if isinstance(step, StockStep):
             with relax_passes(options, AfterRelaxPass()):
-                stock.lower(step, hardware)
+                lowering_for(hardware).lower(step, hardware)
 
 
 def _graph_text(rewritten: Graph) -> str:

@@ -9,13 +9,14 @@ import onnx
 from tvmflow import records as record_logs
 from tvmflow import store, targets
 from tvmflow.compiler import frontend
+from tvmflow.compiler.backends import lowering_for
 from tvmflow.compiler.frontend import Imported
 from tvmflow.compiler.frontend.including import with_files
 from tvmflow.compiler.frontend.sources import fetch
 from tvmflow.ops.job import ModelOptions
 from tvmflow.records import Record
 from tvmflow.support import isolation
-from tvmflow.targets import TargetOptions, cuda
+from tvmflow.targets import TargetOptions
 from tvmflow_runtime.hardware import Hardware
 
 
@@ -34,8 +35,7 @@ def check_target(hardware: Hardware, where: TargetOptions, searches: bool) -> No
     if searches:
         targets.check_tunable(hardware, where)
     targets.check_linker(hardware.architecture, where.cc)
-    if hardware.gpu:
-        cuda.check_compiler(hardware.gpu)
+    lowering_for(hardware).check_tools(hardware)
 
 
 def import_model(source: str | onnx.ModelProto, options: ModelOptions, sample: Any = None, seed: int = 0) -> Imported:

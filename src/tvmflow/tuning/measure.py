@@ -31,8 +31,7 @@ _LARGE_TASK_BYTES = 32 << 20
 _HOUSEKEEPING_SECONDS = 300.0
 _cores = threading.Semaphore(PARALLEL_BUILDS)
 _one_large_task = threading.Lock()
-# Each check makes a CUDA context, of hundreds of megabytes on the device.
-_one_gpu_check = threading.Lock()
+_one_check = threading.Lock()
 # Search id -> what that search has built and checked in this process.
 _checked: dict[str, dict[tuple[str, Candidate], Checked]] = {}
 
@@ -100,8 +99,8 @@ class Bench:
             digest = self.call(trial.build, self.site, candidate, job.where.cc, timeout=job.options.build_timeout)
             if digest in binaries:
                 return self.duplicate(candidate, digest)
-            on_local_gpu = job.hardware.gpu and not job.where.is_remote
-            with self._memory(), _one_gpu_check if on_local_gpu else nullcontext():
+            in_parallel = self.site.backend.checks_in_parallel or job.where.is_remote
+            with self._memory(), nullcontext() if in_parallel else _one_check:
                 run = self._on_device if job.where.is_remote else self.call
                 checked = run(trial.check, self.site, candidate, digest, job.options.run_timeout)
         except (isolation.Cancelled, StoreError, DeviceError):

@@ -18,8 +18,8 @@ def backend_for(task: Task, hardware: Hardware) -> Backend:
     return lowering_for(hardware) if isinstance(task, StockTask) else FAMILIES
 
 
-def lowering_for(hardware: Hardware) -> Backend:
-    """The backend of the tasks that no family takes."""
+def lowering_for(hardware: Hardware) -> TvmLowering:
+    """The backend of the tasks that no family takes. It also knows what a whole build needs on its device."""
     return _CUDA if hardware.gpu else _LOWERING
 
 

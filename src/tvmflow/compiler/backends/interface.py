@@ -16,6 +16,8 @@ class Backend(ABC):
     is_cheap_to_search: bool
     # Whether a build and a run work under a limit on their address space.
     bears_memory_limit = True
+    # Whether this machine can check several candidates at once.
+    checks_in_parallel = True
 
     @abstractmethod
     def default(self, task: Task, hardware: Hardware, max_inexactness: float) -> Candidate:

@@ -7,6 +7,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
+from tvmflow.compiler.backends import lowering_for
 from tvmflow.support import isolation
 from tvmflow.support.files import replacing
 from tvmflow.targets.linking import link, linker, run_compiler
@@ -14,16 +15,16 @@ from tvmflow_runtime.hardware import Hardware
 
 SOURCES = Path(str(resources.files("tvmflow_runtime") / "native"))
 _OPTIONS = ("-O1", "-fPIC", "-fvisibility=hidden", "-D_GNU_SOURCE", "-w", f"-I{SOURCES}", "-r", "-nostdlib")
-_FOR_KERNELS = ("pool.c", "stand_ins.c", "top_k.c", "packed.c")
 # -Bsymbolic: every bundle has the same names. -z now: a worker must never wait for the loader's lock.
 _LINK_OPTIONS = ("-Wl,-Bsymbolic,-z,now,-z,noexecstack,--as-needed", "-pthread", "-ldl")
 
 
 def runtime_objects(hardware: Hardware, cc: str | None, host: bool = True) -> dict[str, bytes]:
-    """What kernels need around them, and with `host` what a host program does. A GPU's kernels need TVM instead."""
-    groups = {"kernel_support.o": ("packed.c",) * host if hardware.gpu else _FOR_KERNELS}
+    """What kernels need around them, and with `host` what a host program does."""
+    backend = lowering_for(hardware)
+    groups = {"kernel_support.o": backend.kernel_sources}
     if host:
-        groups["host.o"] = ("host.c", "steps.c", "tvm_entry.c", "cuda.c" if hardware.gpu else "cpu.c")
+        groups["host.o"] = ("host.c", "steps.c", "tvm_entry.c", *backend.host_sources)
     compiler = tuple(linker(hardware.architecture, cc))
     return {name: _compiled(compiler, sources) for name, sources in groups.items() if sources}
 
@@ -34,8 +35,7 @@ def compile_program(source: str, hardware: Hardware, cc: str | None, folder: Pat
 
 
 def link_library(objects: Iterable[bytes], path: Path, hardware: Hardware, cc: str | None) -> None:
-    defined = () if hardware.gpu else ("-Wl,-z,defs",)
-    link(objects, path, hardware.architecture, cc, [*_LINK_OPTIONS, *defined])
+    link(objects, path, hardware.architecture, cc, [*_LINK_OPTIONS, *lowering_for(hardware).link_options])
 
 
 def link_kernel(objects: Iterable[bytes], path: Path, hardware: Hardware, cc: str | None) -> None:

@@ -7,6 +7,7 @@ from tvm import relax
 from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter, onnx_input
 
 from tvmflow.compiler.frontend.converters import CONVERTERS
+from tvmflow.compiler.frontend.converters.dialect import Dialect
 from tvmflow.compiler.frontend.converters.exact import EXACT_CONVERTERS
 from tvmflow.compiler.frontend.converters.registry import OPEN_CONVERTERS, shape_of
 from tvmflow.compiler.frontend.open_builder import OpenBuilder, SizeVariables
@@ -16,19 +17,20 @@ from tvmflow.compiler.sizes import is_static
 from tvmflow.support.errors import UnsupportedError
 
 
-def convert(model: onnx.ModelProto, variables: SizeVariables | None = None) -> Any:
+def convert(model: onnx.ModelProto, variables: SizeVariables | None = None, dialect: Dialect | None = None) -> Any:
     """A model with symbolic sizes needs `variables`, which then tells what each variable stands for."""
     # Not through from_onnx, which serialises the model for a check whose findings it only prints.
-    return _Importer(variables).from_onnx(model.graph, OPSET)
+    return _Importer(variables, dialect or Dialect()).from_onnx(model.graph, OPSET)
 
 
 class _Importer(ONNXGraphImporter):  # type: ignore[misc]
-    def __init__(self, variables: SizeVariables | None) -> None:
+    def __init__(self, variables: SizeVariables | None, dialect: Dialect) -> None:
         super().__init__({}, "float32", sanitize=False)
         self._variables = variables or SizeVariables()
         self._converters = CONVERTERS | OPEN_CONVERTERS if variables else CONVERTERS
         if variables:
             self.bb = OpenBuilder(variables)
+        self.bb.dialect = dialect
 
     def _parse_graph_input(self, graph: onnx.GraphProto) -> None:
         for value in graph.input:

@@ -4,6 +4,7 @@ import logging
 
 import onnx
 
+from tvmflow.compiler.backends import lowering_for
 from tvmflow.compiler.frontend import Imported
 from tvmflow.compiler.frontend.buckets import declared_shape
 from tvmflow.compiler.frontend.checks import index_ranges_of
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def general_model(imported: Imported, hardware: Hardware, options: CompileOptions) -> onnx.ModelProto | None:
     """The model cleaned with symbols, whose typical sizes are the largest bucket's. None if it gets no such build."""
-    if hardware.gpu:
+    if not lowering_for(hardware).builds_for_any_size:
         if options.wants_general:
             raise UnsupportedError("a general build is for CPUs only: use buckets on a GPU")
         return None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import onnx
 
 from tvmflow.compiler import passes
-from tvmflow.compiler.backends import resolve, stock
+from tvmflow.compiler.backends import lowering_for, resolve
 from tvmflow.compiler.backends.stock import StockCall
 from tvmflow.compiler.frontend import Bucket, Imported
 from tvmflow.compiler.frontend.checks import checks_of, index_ranges_of
@@ -106,7 +106,7 @@ def make_program(
             read.update(step.inputs)
         else:
             with relax_passes(options):
-                lowered = stock.lower(step, hardware)
+                lowered = lowering_for(hardware).lower(step, hardware)
             program.steps += lowered.calls
             program.constants |= lowered.constants
             program.views |= lowered.views

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from tvmflow.compiler.backends import stock
 from tvmflow.compiler.backends.interface import Backend, llvm_sources
+from tvmflow.compiler.backends.stock.steps import Lowered
+from tvmflow.compiler.passes import StockStep
 from tvmflow.kernels import Array, Task
 from tvmflow.kernels.stock_task import StockTask
 from tvmflow.records import Candidate, Trace
@@ -16,6 +18,18 @@ class TvmLowering(Backend):
     # MetaSchedule's space starts far from its best, and takes many more trials to get there.
     convergence = 1
     is_cheap_to_search = False
+    # Whether a model can have a general build beside its buckets.
+    builds_for_any_size = True
+    # Of the runtime's C sources: the device's part of the host program, and what kernels call.
+    host_sources: tuple[str, ...] = ("cpu.c",)
+    kernel_sources: tuple[str, ...] = ("pool.c", "stand_ins.c", "top_k.c", "packed.c")
+    link_options: tuple[str, ...] = ("-Wl,-z,defs",)
+
+    def check_tools(self, hardware: Hardware) -> None:
+        """Raise if a compiler other than the linker is needed and missing."""
+
+    def lower(self, step: StockStep, hardware: Hardware) -> Lowered:
+        return stock.lower(step, hardware)
 
     def default(self, task: Task, hardware: Hardware, max_inexactness: float) -> Trace:
         return Trace()

@@ -1,6 +1,5 @@
 """Reads the Relax of a step with symbolic sizes as a list of stages, each of which makes tensors from earlier ones."""
 
-import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ import tvm
 import tvm_ffi
 from tvm import relax, tirx
 
+from tvmflow.compiler.backends.stock.bindings import BindingReader, result_types
 from tvmflow.compiler.frontend.open_builder import SizeVariables, variables_in
 from tvmflow.compiler.sizes import Dim
 from tvmflow.kernels import Array
@@ -75,53 +75,36 @@ def substituted(node: Any, values: Mapping[Any, Any]) -> Any:
     return tvm_ffi.structural_map(node, (tirx.Var, lambda variable: values.get(variable, variable)))
 
 
-class _Reader:
+class _Reader(BindingReader[Tensor]):
     def __init__(self, graph: onnx.GraphProto, module: Any, variables: SizeVariables) -> None:
-        self._graph, self._module, self._variables, self._found = graph, module, variables, Stages()
-        pairs = zip(module["main"].params, graph.input, strict=True)
-        self._values: dict[Any, Any] = {p: self._tensor(p.ty.shape, p.ty.dtype, value.name) for p, value in pairs}
-        # A step's outputs are unique in the plan, so names derived from one are too.
-        self._names = (f"{graph.output[0].name}\0{number}" for number in itertools.count())
+        super().__init__(graph, module)
+        self._variables, self._found = variables, Stages()
 
     def read(self) -> Stages:
-        body = self._module["main"].body
-        for binding in (binding for block in body.blocks for binding in block.bindings):
-            self._values[binding.var] = self._evaluate(binding.value)
-        result = self._evaluate(body.body)
-        names = (value.name for value in self._graph.output)
-        self._found.outputs = dict(zip(names, result if isinstance(result, tuple) else (result,), strict=True))
+        pairs = zip(self.module["main"].params, self.graph.input, strict=True)
+        self._found.outputs = self.outputs(self._new_tensor(p.ty.shape, p.ty.dtype, value.name) for p, value in pairs)
         return self._found
 
-    def _tensor(self, shape: Any, dtype: Any, name: str | None = None) -> Tensor:
-        return Tensor(next(self._names) if name is None else name, self._variables.shape(list(shape)), str(dtype))
+    def _new_tensor(self, shape: Any, dtype: Any, name: str | None = None) -> Tensor:
+        return Tensor(next(self.names) if name is None else name, self._variables.shape(list(shape)), str(dtype))
 
-    def _evaluate(self, expression: Any) -> Any:
-        """A tensor, or a tuple of them."""
-        if isinstance(expression, relax.Var):
-            return self._values[expression]
-        if isinstance(expression, relax.Tuple):
-            return tuple(map(self._evaluate, expression.fields))
-        if isinstance(expression, relax.TupleGetItem):
-            return self._evaluate(expression.tuple_value)[int(expression.index)]
-        if isinstance(getattr(expression, "value", None), tvm.runtime.Tensor):
-            if expression not in self._values:
-                self._values[expression] = tensor = self._tensor(expression.ty.shape, expression.ty.dtype)
-                self._found.constants[tensor.name] = expression.value.numpy()
-            return self._values[expression]
-        operator = getattr(getattr(expression, "op", None), "name", type(expression).__name__)
-        if operator == "relax.call_tir":
-            return self._call(expression)
+    def constant(self, constant: Any) -> Tensor:
+        tensor = self._new_tensor(constant.ty.shape, constant.ty.dtype)
+        self._found.constants[tensor.name] = constant.value.numpy()
+        return tensor
+
+    def other(self, operator: str, expression: Any) -> Tensor:
         if operator != "relax.reshape":
-            raise ValueError(f"{operator} is not a call of a kernel")
-        target = self._tensor(expression.ty.shape, expression.ty.dtype)
-        self._found.stages.append(Reshaping(self._evaluate(expression.args[0]), target))
+            return super().other(operator, expression)
+        target = self._new_tensor(expression.ty.shape, expression.ty.dtype)
+        self._found.stages.append(Reshaping(self.tensor(expression.args[0]), target))
         return target
 
-    def _call(self, call: Any) -> Any:
+    def call(self, call: Any) -> tuple[Tensor, ...]:
         callee, arguments = call.args
-        function, several = self._module[callee], isinstance(call.ty, relax.TupleType)
-        outputs = tuple(self._tensor(kind.shape, kind.dtype) for kind in (call.ty.fields if several else [call.ty]))
-        given = [a if tvm.ir.is_prim_expr(a) else self._evaluate(a) for a in arguments.fields]
+        function = self.module[callee]
+        outputs = tuple(self._new_tensor(kind.shape, kind.dtype) for kind in result_types(call))
+        given = [a if tvm.ir.is_prim_expr(a) else self.tensor(a) for a in arguments.fields]
         tensors: dict[Any, Tensor] = {}
         sizes: dict[Any, Dim] = {}
         for parameter, value in zip(function.params, (*given, *outputs), strict=True):
@@ -138,7 +121,7 @@ class _Reader:
             reordered = tirx.PrimFunc([*sizes, *tensors], function.body, attrs=function.attrs)
             inputs = tuple(value for value in given if isinstance(value, Tensor))
             self._found.stages.append(Opaque(name, reordered, tuple(sizes.values()), inputs, outputs))
-        return outputs if several else outputs[0]
+        return outputs
 
     def _formulas(
         self, name: str, function: Any, tensors: dict[Any, Tensor], sizes: Mapping[Any, Dim]
@@ -149,7 +132,7 @@ class _Reader:
         spelled = {variable: index(self._variables.of(size)) for variable, size in sizes.items()}
         root = function.body.block
         for buffer in root.alloc_buffers:
-            tensors[buffer] = self._tensor(substituted(buffer.shape, spelled), buffer.dtype)
+            tensors[buffer] = self._new_tensor(substituted(buffer.shape, spelled), buffer.dtype)
         # A function of one block may have no root around it.
         nests = (
             [function.body] if root.iter_vars else root.body.seq if isinstance(root.body, tirx.SeqStmt) else [root.body]

@@ -1,23 +1,16 @@
 """Converters for nodes that a step function sees. TVM, LLVM and nvcc would contract a product with the next sum."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import tvm
 from tvm import relax, tirx
 
 from tvmflow.compiler.frontend.converters.registry import Shape, dtype_of, elementwise
 
 
 def _multiply(bb: Any, shape: Shape, x: Any, y: Any) -> Any:
-    dtype, target = dtype_of(x), tvm.target.Target.current(allow_none=True)
-
-    def product(a: Any, b: Any) -> Any:
-        if target and target.kind.name == "cuda":
-            return tirx.call_pure_extern(dtype, "__fmul_rn" if dtype == "float32" else "__dmul_rn", a, b)
-        return tirx.call_llvm_pure_intrin(dtype, "llvm.arithmetic.fence", a * b)
-
-    return elementwise(bb, "multiply", shape, product, x, y)
+    return elementwise(bb, "multiply", shape, partial(bb.dialect.rounded_product, dtype=dtype_of(x)), x, y)
 
 
 def _scale(bb: Any, shape: Shape, x: Any, factor: float) -> Any:
