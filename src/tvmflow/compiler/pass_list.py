@@ -41,6 +41,7 @@ PASSES = {
         Pass("fold_shuffles", 2, "channels"),
         Pass("lift_activations", 2, "channels"),
         Pass("find_grids", 2, "grids"),
+        Pass("narrow_weights", 2, "narrowing"),
         Pass("fuse_epilogues", 2),
         Pass("fuse_prologues", 2),
         Pass("concat_in_place", 2),
