@@ -1,9 +1,13 @@
 """Dense layers on so few rows that memory sets the pace. The weights are packed as for `direct`, so both share them.
 
-Memory serves four streams about half again as fast as one, so each panel is read as four.
+Memory serves four streams about half again as fast as one, so a single row reads four panels that lie far apart. Two
+rows, which lack the registers for that, read each panel as four.
 """
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from tvmflow.kernels import tir
 from tvmflow.kernels.blocking import MEMORY_SPEED, STREAMS_GAIN, Blocking, overlapped
@@ -22,6 +26,8 @@ from tvmflow_runtime.hardware import Hardware
 MOST_ROWS = 6
 _STREAMS = 4
 _LEAD = 8 * LINE
+# The panels of one stream. With fewer, threads would share the work unevenly.
+_LEAST_APART = 2
 # A taller tile takes long enough over one panel to fetch the whole next one meanwhile.
 _MOST_SPLIT_ROWS = 2
 _CHAINS = 8  # sums in flight that hide the latency of a multiply-add
@@ -64,9 +70,50 @@ class _StreamingKernel(WindowKernel):
     def tile(self, rows: int, columns: int) -> Tile:
         return _StreamingTile(self.code, rows, columns)
 
+    def emit(self) -> None:
+        code, task, tiles = self.code, self.task, self.blocking.tiles
+        apart = task.filters // self.width // _STREAMS
+        if task.rank or task.gathered or self.staging.copies or apart < _LEAST_APART:
+            super().emit()
+            return
+        # An item is a panel of each stream. The panels that are left over follow one by one.
+        items = replace(self.blocking, strips=self.blocking.strips - (_STREAMS - 1) * apart)
+        with (
+            code.share(items.items) as (first, stop),
+            items.each(code, first, stop) as block,
+            code.loop(block.stop_strip, block.first_strip) as item,
+        ):
+            is_whole = items.strips == apart or item < apart
+
+            def one_by_one() -> None:
+                start = code.let(tir.select(is_whole, item, item + (_STREAMS - 1) * apart))
+                with code.loop(tir.select(is_whole, _STREAMS, 1)) as stream:
+                    self._strip(self.arguments.inputs[0], block, start + stream * apart)
+
+            code.branch(tir.every(tiles.total == 1, is_whole), lambda: self._single_row(item, apart), one_by_one)
+
+    def _single_row(self, item: Index, apart: int) -> None:
+        code, width, row = self.code, self.width, self.arguments.inputs[0]
+        line = LINE * 4 // weight_width(self.task)
+        unroll, firsts = line // math.gcd(line, width), [(item + n * apart) * width for n in range(_STREAMS)]
+        with code.outlined():
+            tiles = [Tile(code, 1, width) for _ in firsts]
+            panels = [code.pin(self.weights + first * self.depth) for first in firsts]
+
+            def steps(start: Index, count: int) -> None:
+                for panel, offset in itertools.product(panels, range(0, count * width, line)):
+                    (panel + start * width + (offset + _LEAD // LINE * line)).prefetch()
+                for k, (tile, panel) in itertools.product(range(count), zip(tiles, panels, strict=True)):
+                    tile.step([row + start + k], panel + (start + k) * width)
+
+            code.chunks(self.depth, unroll, steps)
+            places = zip(tiles, firsts, strict=True)
+            self.arguments.finish_all([(0, first + at, value) for tile, first in places for at, value in tile.row(0)])
+
 
 class Streaming(Direct):
     name = "streaming"
+    version = 2
 
     def accepts(self, task: Task) -> bool:
         if not isinstance(task, Conv) or not super().accepts(task):
