@@ -11,7 +11,7 @@ import time
 
 from benchmarks import team
 
-GOAL_SECONDS = 20
+GOAL_SECONDS = 8
 
 
 def main() -> None:

@@ -1,11 +1,13 @@
 """How the worker of `tvmflow up` starts a flow run: Prefect's engine, in a process that ends with the worker."""
 
 import ctypes
+import importlib
 import os
 import runpy
 import signal
 
 from tvmflow.support import isolation
+from tvmflow.support.lazy import long_lived
 
 _PR_SET_PDEATHSIG = 1
 
@@ -15,4 +17,6 @@ if __name__ == "__main__":
     os.setpgid(0, 0)
     # TVM loads there while Prefect loads here.
     isolation.start()
+    with long_lived():
+        importlib.import_module("tvmflow.tracking.publishing")
     runpy.run_module("prefect.engine", run_name="__main__")

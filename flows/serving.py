@@ -7,6 +7,8 @@ import threading
 from typing import Any, TextIO
 from urllib.parse import urlsplit
 
+from tvmflow.support.lazy import long_lived
+
 from tenacity import AsyncRetrying, RetryError, retry_if_result, stop_after_attempt, wait_exponential
 
 STOP_SECONDS = 15
@@ -30,7 +32,8 @@ def serve(kind: str, listener: socket.socket, answers: TextIO) -> None:
     import uvicorn
     from filelock import FileLock
 
-    app = _app(kind)
+    with long_lived():
+        app = _app(kind)
     go.wait()
 
     class Server(uvicorn.Server):

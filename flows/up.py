@@ -17,6 +17,7 @@ from tvmflow.flows.server import MlflowServer, PrefectServer, Server
 from tvmflow.ops.job import Job
 from tvmflow.support import credentials
 from tvmflow.support.errors import TvmflowError
+from tvmflow.support.lazy import long_lived
 from tvmflow.support.files import locked
 from tvmflow.support.settings import ADDRESSES_FILE, Addresses, Settings
 
@@ -44,7 +45,8 @@ def up(
         servers = [server for server in (prefect, mlflow) if server]
         for server in servers:
             server.start()
-        from tvmflow.flows import deployments, recovery
+        with long_lived():
+            from tvmflow.flows import deployments, recovery
 
         deployments.check(jobs)
         started = Addresses(prefect_api_url=prefect and prefect.wait(), mlflow_url=mlflow and mlflow.wait())

@@ -1,5 +1,6 @@
 """The commands, and how an error becomes one line and an exit status."""
 
+import gc
 import io
 import os
 import sys
@@ -57,4 +58,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name or a tick that the locale lacks must not end a run
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # the interpreter's last collections would take a second
+    sys.exit(status)

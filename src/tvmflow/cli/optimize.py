@@ -1,5 +1,6 @@
 """`tvmflow optimize`, and the running of jobs that `tvmflow retune` shares with it."""
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -8,6 +9,7 @@ from tvmflow.cli import output
 from tvmflow.cli.options import ALL_FIELDS, JobFile, Models, Verbose, jobs_from, with_flags
 from tvmflow.ops.job import Job
 from tvmflow.ops.retuning.options import RetuningOptions
+from tvmflow.support.lazy import long_lived
 
 if TYPE_CHECKING:
     from tvmflow.flows.launch import FlowName
@@ -37,7 +39,9 @@ def run_jobs(flow: "FlowName", jobs: list[Job], verbose: bool) -> int:
     as_json = any(job.print_json for job in jobs)
     console = output.console(as_json)
     summaries, status = [], 0
-    with LiveDisplay(console) as display, launched(flow, jobs, display, verbose=verbose) as run:
+    with LiveDisplay(console) as display, ExitStack() as stack:
+        with long_lived():
+            run = stack.enter_context(launched(flow, jobs, display, verbose=verbose))
         for job in jobs:
             try:
                 finished = run(job)

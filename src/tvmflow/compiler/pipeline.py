@@ -10,13 +10,11 @@ from tvmflow import records as record_logs
 from tvmflow import targets
 from tvmflow.compiler.codegen import library, native
 from tvmflow.compiler.codegen.built_kernels import BuiltKernels
-from tvmflow.compiler.codegen.bytecode import write_bytecode
 from tvmflow.compiler.codegen.kernel_graph import kernel_graph
 from tvmflow.compiler.codegen.layout import lay_out
 from tvmflow.compiler.codegen.memory import WeightsWriter
 from tvmflow.compiler.codegen.script import write_script
 from tvmflow.compiler.describing import inputs_of, outputs_of, schedule_of, shared_index_ranges
-from tvmflow.compiler.dumps import dump_ir
 from tvmflow.compiler.frontend import Imported
 from tvmflow.compiler.frontend.other_sizes import samples_at_other_sizes
 from tvmflow.compiler.frontend.weights import WEIGHTS_FILE, save_models
@@ -68,6 +66,8 @@ def build(
     kernels = BuiltKernels(programs, dynamic, config, hardware)
     built, choices, objects = kernels.by_symbol, kernels.by_task, kernels.objects
     if options.dump_ir:
+        from tvmflow.compiler.dumps import dump_ir
+
         dump_ir(name, imported, hardware, options, built.values())
 
     try:
@@ -85,6 +85,9 @@ def build(
             with isolation.building():
                 more = samples_at_other_sizes(imported, described) if references else []
         (folder / names.GRAPH).write_text(json.dumps(graph, indent=None if scripts else 1) + "\n")
+        # Not at the top: a flow's own process imports this module, and would wait seconds for TVM.
+        from tvmflow.compiler.codegen.bytecode import write_bytecode
+
         write_bytecode(folder / names.BYTECODE, layouts, len(programs[0].inputs), options.executor == "graph")
         library.write_kernels(folder, objects)
         shutil.copyfile(native.SOURCES / names.HEADER, folder / names.HEADER)

@@ -1,7 +1,9 @@
-"""A package's names that are imported at first use, since importing TVM, MLflow or Prefect takes seconds."""
+"""Importing TVM, MLflow or Prefect takes seconds. This puts it off, and shortens it."""
 
+import gc
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -15,3 +17,17 @@ def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
         return getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
 
     return find
+
+
+@contextmanager
+def long_lived() -> Iterator[None]:
+    """Keep the garbage collector off all that exists after the block. Only for processes that are tvmflow's own.
+
+    It would spend a fifth of an import on walking modules, and in a fork copy every page that holds an object.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,7 +1,6 @@
 """The warm worker: imports TVM once, then only forks and reaps. It never starts a thread."""
 
 import ctypes
-import gc
 import importlib
 import logging
 import logging.handlers
@@ -20,6 +19,7 @@ from typing import Any
 
 from tvmflow.support.errors import TvmflowError
 from tvmflow.support.isolation import client, locks
+from tvmflow.support.lazy import long_lived
 
 _WARM_MODULES = (
     "tvm",
@@ -30,6 +30,7 @@ _WARM_MODULES = (
     "tvmflow.tuning.trial",
     "tvmflow.ops.stages",
     "tvmflow.compiler.pipeline",
+    "tvmflow.compiler.codegen.bytecode",
     "tvmflow.compiler.frontend.relax",
     "onnx.reference.ops",
 )
@@ -142,12 +143,11 @@ def _run(scratch: Path, data: int, output: int, control: int) -> None:
 def main() -> None:
     control, scratch = socket.socket(fileno=int(sys.argv[1])), Path(sys.argv[2])
     try:
-        for module in _WARM_MODULES:
-            # A call that needs a broken module meets the error again, and reports it.
-            with suppress(Exception):
-                importlib.import_module(module)
-        # Otherwise each fork's first collection would copy every page that holds an object.
-        gc.freeze()
+        with long_lived():
+            for module in _WARM_MODULES:
+                # A call that needs a broken module meets the error again, and reports it.
+                with suppress(Exception):
+                    importlib.import_module(module)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         serve(control, scratch)
     finally:
