@@ -71,7 +71,7 @@ def launched(
             _check_while_importing(jobs if name == "optimize" else (), session, server)
             flow = getattr(importlib.import_module(f"tvmflow.flows.{name}"), name)
             if name == "optimize":
-                importlib.import_module("tvmflow.tracking").Tracker()
+                importlib.import_module("tvmflow.tracking").Tracker(through_up=True)
             api_url = server.wait() if server else str(api_url)
             client = stack.enter_context(prefect_client.connected(api_url))
         run_ids: list[str] = []

@@ -54,7 +54,7 @@ def optimize(job: JobForm) -> list[Summary]:
 def prepare(job: Job, stack: ExitStack) -> Prepared:
     current = session.current()
     with current.display.waiting("checking"):
-        store, tracker = open_store(), Tracker()
+        store, tracker = open_store(), Tracker(through_up=True)
         for delivered_late in tracking.recover(tracker):
             events.decided(delivered_late)
         hardware, rows = preflight.check(job, current)

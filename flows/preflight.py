@@ -1,6 +1,7 @@
 """What can be checked before any server starts, and the settings as they then stand resolved."""
 
 from tvmflow import records, targets, tuning
+from tvmflow.compiler.codegen import native
 from tvmflow.flows import cluster
 from tvmflow.ops import stages
 from tvmflow.ops.job import Job, goals_of
@@ -40,6 +41,8 @@ def _check(job: Job, session: Session) -> tuple[Hardware, dict[str, str]]:
     models = [session.call_once(stages.import_model, spec, job.seed, store.uri)[0] for spec in job.specs]
     extracted = [session.call_once(stages.extract_tasks, model, hardware, job.compile_options)[0] for model in models]
     tuning.select_tasks(list(dict.fromkeys(task for tasks in extracted for task in tasks)), job.options)
+    # Every build needs them, and now the processor is idle.
+    isolation.call(native.runtime_objects, hardware, job.where.cc)
     return hardware, _rows(job, models, hardware, store.uri, workers)
 
 

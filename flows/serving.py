@@ -7,9 +7,9 @@ import threading
 from typing import Any, TextIO
 from urllib.parse import urlsplit
 
-from tvmflow.support.lazy import long_lived
-
 from tenacity import AsyncRetrying, RetryError, retry_if_result, stop_after_attempt, wait_exponential
+
+from tvmflow.support.lazy import long_lived
 
 STOP_SECONDS = 15
 _ATTEMPTS = 7

@@ -17,8 +17,8 @@ from tvmflow.flows.server import MlflowServer, PrefectServer, Server
 from tvmflow.ops.job import Job
 from tvmflow.support import credentials
 from tvmflow.support.errors import TvmflowError
-from tvmflow.support.lazy import long_lived
 from tvmflow.support.files import locked
+from tvmflow.support.lazy import long_lived
 from tvmflow.support.settings import ADDRESSES_FILE, Addresses, Settings
 
 _STOP_SECONDS = 30
@@ -49,7 +49,11 @@ def up(
             from tvmflow.flows import deployments, recovery
 
         deployments.check(jobs)
-        started = Addresses(prefect_api_url=prefect and prefect.wait(), mlflow_url=mlflow and mlflow.wait())
+        started = Addresses(
+            prefect_api_url=prefect and prefect.wait(),
+            mlflow_url=mlflow and mlflow.wait(),
+            mlflow_database=credentials.scrub(settings.tracking_uri),
+        )
         api_url = started.prefect_api_url or str(settings.prefect_api_url)
         client = stack.enter_context(prefect_client.connected(api_url))
         if settings.webhook_url:

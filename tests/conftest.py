@@ -1,5 +1,6 @@
 """Settings that every test runs under: a home of its own, no telemetry, no metadata look-ups."""
 
+import gc
 import os
 import shutil
 import uuid
@@ -76,4 +77,6 @@ def folder(encoder, tmp_path: Path) -> Path:
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     """The files that take longest start first, so that no worker is left with one of them at the end."""
     first = ["test_topology", "test_up", "test_manual", "test_kills", "test_flow", "test_processes", "test_tensorflow"]
+    # Each full collection would walk TVM, MLflow and Prefect again.
+    gc.freeze()
     items.sort(key=lambda item: first.index(item.path.stem) if item.path.stem in first else len(first))

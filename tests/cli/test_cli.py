@@ -31,6 +31,12 @@ def test_help_and_refusals_load_nothing_heavy():
     assert "--budget" in result.stdout
 
 
+@pytest.mark.slow
+def test_a_flows_own_process_does_without_tvm():
+    code = "import sys, tvmflow.flows.launch, tvmflow.flows.retune; assert not {'tvm', 'xgboost'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_every_job_key_is_a_flag_and_is_documented():
     commands = typer.main.get_command(app).commands
     optimize, retune = ({name for option in commands[c].params for name in option.opts} for c in ("optimize", "retune"))

@@ -7,6 +7,7 @@ from platformdirs import user_data_path
 from pydantic import BaseModel, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from tvmflow.support.credentials import scrub
 from tvmflow.support.errors import TvmflowError
 from tvmflow.support.files import locked
 
@@ -19,6 +20,8 @@ class Addresses(BaseModel):
 
     prefect_api_url: str | None = None
     mlflow_url: str | None = None
+    # The database that it serves there, without credentials.
+    mlflow_database: str | None = None
 
 
 class Settings(BaseSettings):
@@ -56,6 +59,13 @@ class Settings(BaseSettings):
     def mlflow_ui_url(self) -> str | None:
         """Where a browser finds MLflow."""
         return self.mlflow_public_url or (self.tracking_uri if self.has_mlflow_server else self.running.mlflow_url)
+
+    @property
+    def mlflow_shortcut(self) -> str | None:
+        """The server of `tvmflow up`, if it serves our database and a run depends on that command anyway."""
+        running = self.running
+        is_ours = running.mlflow_database == scrub(self.tracking_uri) and running.prefect_api_url
+        return running.mlflow_url if is_ours and self.prefect_url == running.prefect_api_url else None
 
     @property
     def has_mlflow_server(self) -> bool:

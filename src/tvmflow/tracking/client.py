@@ -14,7 +14,6 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_chai
 from tvmflow.support.credentials import scrub, scrub_record
 from tvmflow.support.errors import TvmflowError
 from tvmflow.support.settings import Settings
-from tvmflow.tracking import relocation
 
 T = TypeVar("T")
 MISSING = "RESOURCE_DOES_NOT_EXIST"
@@ -46,6 +45,8 @@ class Link:
             self.client.search_experiments(max_results=1)
             self.client.search_registered_models(max_results=1)
             if home:
+                from tvmflow.tracking import relocation  # it loads SQLAlchemy, which a server's client does without
+
                 relocation.follow(home, uri)
 
     @contextmanager
@@ -63,12 +64,16 @@ class Link:
 class Connection(Link):
     """The tracking server or database of the settings."""
 
-    def __init__(self) -> None:
+    def __init__(self, through_up: bool = False) -> None:
         settings = Settings()
         is_server = settings.tracking_uri.startswith(("http://", "https://", "databricks"))
         # With no server, MLflow would put artifacts into the current folder.
         self.artifacts = None if is_server else (settings.folder("mlflow") / "artifacts").as_uri()
-        super().__init__(settings.tracking_uri, None if is_server else settings.home)
+        # Opening the database takes over a second of imports.
+        if through_up and (server := settings.mlflow_shortcut):
+            super().__init__(server, None)
+        else:
+            super().__init__(settings.tracking_uri, None if is_server else settings.home)
 
 
 def retrying(attempt: Callable[[], T]) -> T:
