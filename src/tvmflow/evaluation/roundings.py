@@ -17,7 +17,11 @@ CASTS = ("Cast", "CastLike")
 
 
 def rounds(model: onnx.ModelProto) -> bool:
-    return any(map(quantises, all_nodes(model))) or any(map(rounds_input, model.graph.node)) or has_16_bit_floats(model)
+    return must_round(model) or any(map(rounds_input, model.graph.node))
+
+
+def must_round(model: onnx.ModelProto) -> bool:
+    return any(map(quantises, all_nodes(model))) or has_16_bit_floats(model)
 
 
 def quantises(node: onnx.NodeProto) -> bool:

@@ -9,7 +9,8 @@ import onnx
 from onnx import numpy_helper
 
 from tvmflow.compiler.frontend.reference import Tensors, reference_outputs
-from tvmflow.evaluation.roundings import rounds
+from tvmflow.compiler.frontend.rounded_inputs import rounds_input, with_exact_inputs
+from tvmflow.evaluation.roundings import must_round
 from tvmflow_runtime.verification import DEFAULT_RTOL, compare
 
 LAST_BIT = float(np.finfo(np.float32).eps)
@@ -58,9 +59,18 @@ def spread(model: onnx.ModelProto, samples: Sequence[Tensors], change: float) ->
 
 def rounding_rtol(model: onnx.ModelProto, samples: Sequence[Tensors]) -> float:
     """The tolerance that a quantised or 16-bit model needs, where one flipped rounding spreads. For others, 0."""
-    if not rounds(model):
+    flips = max(spread(model, samples, _KERNEL_ERROR).values()) if must_round(model) else 0.0
+    return max(min(_SPREADS * flips, _MAX_RTOL), _SPREADS * _leeway(model, samples))
+
+
+def _leeway(model: onnx.ModelProto, samples: Sequence[Tensors]) -> float:
+    """A MatMulNBits may round its input or not. How far apart are these two right answers?"""
+    if not any(map(rounds_input, model.graph.node)):
         return 0.0
-    return min(_SPREADS * max(spread(model, samples, _KERNEL_ERROR).values()), _MAX_RTOL)
+    (rounded, _), (exact, _) = (reference_outputs(m, samples) for m in (model, with_exact_inputs(model)))
+    pairs = ((one[name], other[name]) for one, other in zip(rounded, exact, strict=True) for name in one)
+    errors = (compare(a, b, 0, 0, name="").relative_error for a, b in pairs if a.dtype.kind == "f")
+    return max((error for error in errors if np.isfinite(error)), default=0.0)
 
 
 def float32_rtol(model: onnx.ModelProto, samples: Sequence[Tensors]) -> float:

@@ -11,6 +11,7 @@ from tests.compiler.frontend.helpers import check_conversion, check_rewrite, ope
 from tvmflow import kernels
 from tvmflow.compiler import frontend
 from tvmflow.compiler.frontend.reference import reference_outputs
+from tvmflow.evaluation.spread import rounding_rtol
 from tvmflow.support.errors import InputError, UnsupportedError, VerificationError
 
 INT4, UINT4, FLOAT8 = map(
@@ -78,6 +79,8 @@ def test_the_reference_rounds_inputs_as_onnx_runtime_does():
     exact, rounded = (reference_outputs(product(level=level), [feed])[0][0]["y"] for level in (0, 4))
     (own,) = onnxruntime.InferenceSession(product(level=4).SerializeToString()).run(None, feed)
     assert np.abs(own - rounded).max() < 1e-5 and np.abs(own - exact).max() > 1e-3
+    leeway = np.abs(rounded - exact).max() / np.abs(exact).max()
+    assert [rounding_rtol(product(level=level), [feed]) for level in (0, 4)] == pytest.approx([0, 3 * leeway], 1e-4)
 
 
 def stored_bytes(imported):

@@ -24,6 +24,14 @@ def rounds_input(node: onnx.NodeProto) -> bool:
     return any(attribute.name == "accuracy_level" and attribute.i == INT8_LEVEL for attribute in node.attribute)
 
 
+def with_exact_inputs(model: onnx.ModelProto) -> onnx.ModelProto:
+    exact = onnx.ModelProto()
+    exact.CopyFrom(model)
+    for node in filter(rounds_input, exact.graph.node):
+        next(attribute for attribute in node.attribute if attribute.name == "accuracy_level").i = 0
+    return exact
+
+
 def spell_roundings(graph: onnx.GraphProto) -> bool:
     """In operators that every opset has in one form. True if there were any."""
     halves = {tensor.name for tensor in graph.initializer if tensor.data_type == TensorProto.FLOAT16}

@@ -127,9 +127,8 @@ class Checker:
     @cached_property
     def rounding_rtol(self) -> float:
         with isolation.building():
-            return rounding_rtol(
-                self._original, [s for bucket in self.builder.imported.buckets for s in bucket.samples]
-            )
+            # How far a flip spreads differs from one sample to the next, tenfold in a language model.
+            return rounding_rtol(self._original, [sample.inputs for sample, is_quiet in self._samples if not is_quiet])
 
     @cached_property
     def _tapped(self) -> Builder:
