@@ -76,9 +76,9 @@ def dense(rng, multiple=1, least=1):
     )
 
 
-def blockwise(rng, rounds_input):
+def blockwise(rng, rounds_input, bits=None):
     blocks = Blocks(
-        bits=rng.choice([2, 4, 4, 8]),
+        bits=bits or rng.choice([2, 4, 4, 8]),
         size=rng.choice([16, 32, 32, 48, 64, 256]),
         scales=rng.choice(["float32", "float16", "bfloat16"]),
         zeros=rng.choice(["", "uint8", "float32"]),
@@ -293,11 +293,14 @@ def wide_conv(rng, **options):
 
 # A quantised file's layers, as the bits of their kernel and their inputs' zero.
 _GRIDS = {"grid8": (8, 131), "grid8-at-run-time": (8, -1), "grid16": (16, -1)}
-LOWERED = (*FORMATS, *_GRIDS)
+LOWERED = (*FORMATS, *_GRIDS, "blocks8")
 
 
 def lowered_case(rng, case, hardware):
     """A layer with fewer bits, one of its configurations, and the error that it may have beside its own arithmetic."""
+    if case == "blocks8":
+        task = blockwise(rng, rounds_input=True, bits=8)
+        return task, rng.choice(kernels.candidates(task, hardware)), 5e-6
     while True:
         task = conv(rng, depth=(16, 45), groups=(1,), transposed=rng.random() < 0.25, plain=True)
         task = task if rng.random() < 0.7 else dense(rng, multiple=rng.choice([1, 1, 32]))

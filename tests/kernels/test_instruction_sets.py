@@ -22,7 +22,7 @@ DENSE = Conv(rank=0, size=(1, 3), channels=200, filters=20)
 # Each with the cases for which it has code of its own.
 PROCESSORS = {
     "skylake-avx512": ("int8", "int16", "float16", "bfloat16", "grid8"),
-    "cooperlake": ("int8", "int16", "bfloat16_dot", "int4", "grid8"),
+    "cooperlake": ("int8", "int16", "bfloat16_dot", "int4", "blocks8", "grid8"),
     "alderlake": ("int8", "int16", "grid8-at-run-time"),
 }
 

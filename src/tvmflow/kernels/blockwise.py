@@ -59,7 +59,7 @@ class Blockwise(Family[Conv]):
         if blocks.rounds_input:
             # Per channel. A sum that is widened once a step takes two thirds of the table's time.
             micro = microkernel(hardware, 8)
-            product = micro.cycles / 4 * (1 if micro.words == 1 else 0.67 * max(1, blocks.bits // 4)) + 1.2 / step
+            product = micro.cycles / 4 * (0.67 * max(1, blocks.bits // 4) if micro.saturates else 1) + 1.2 / step
             tile = max(rows * wide * product + 0.1 * wide, 0.16 * rows) + 0.02 * rows + 1 / step
             row_bytes, staged = 1.3 * task.channels, _rows(task) * task.channels * (0.4 + 10 / blocks.size)
             strip = tiles.count * tile
@@ -74,6 +74,9 @@ class Blockwise(Family[Conv]):
         cycles -= (1 - 1 / STREAMS_GAIN) * (1 - 1 / wide) * weight_bytes / MEMORY_SPEED * (tiles.count == 1)
         cycles += _rows(task) * panels * (2 + formula.instructions(task.epilogue) / 2)
         return blocking.on_threads(staged, cycles, hardware)
+
+    def extensions(self, task: Conv, knobs: Knobs, hardware: Hardware) -> tuple[str, ...]:
+        return microkernel(hardware, 8).needs if blocks_of(task).rounds_input else ()
 
     def layout(self, knobs: Knobs) -> Hashable:
         return self.name

@@ -129,13 +129,11 @@ class _Kernel:
 
 
 class InIntegers(_Kernel):
-    """The codes are the dot product's unsigned side, and the rounded inputs its signed one."""
-
     def __init__(self, code: Code, task: Conv, blocking: Blocking, vectors: int) -> None:
         super().__init__(code, task, blocking, vectors)
         self.micro, self.staging = microkernel(code.hardware, 8), BlockwiseStaging(task.channels, self.blocks)
         # Whole bytes would overflow a 16-bit sum, so their halves are multiplied apart.
-        self.is_split = self.blocks.bits == 8 and self.micro.words > 1
+        self.is_split = self.blocks.bits == 8 and self.micro.saturates
         self.lowest_code = self.micro.lowest_byte * (self.blocks.bits == 8 and not self.is_split)
 
     def start(self) -> None:
@@ -163,9 +161,9 @@ class InIntegers(_Kernel):
                     inputs[i] = [code.let(tir.splat(record.read(word), lanes)) for word in range(staging.words)]
                 (low, *high), scale, zero = weights[j]
                 offset = tir.splat(staging.offset(record), lanes)
-                total = self.micro.dot(offset if zero is None else whole(0, lanes), [*zip(low, inputs[i], strict=True)])
+                total = self._dot(offset if zero is None else whole(0, lanes), low, inputs[i])
                 for plane in high:
-                    total += self.micro.dot(whole(0, lanes), [*zip(plane, inputs[i], strict=True)]) << whole(4, lanes)
+                    total += self._dot(whole(0, lanes), plane, inputs[i]) << whole(4, lanes)
                 value = _real(total)
                 if zero is not None:
                     value = tir.fma(
@@ -175,6 +173,11 @@ class InIntegers(_Kernel):
                     tir.fma(code.let(value), scale * tir.splat(staging.scale(record), lanes), sums[i][j].get())
                 )
         return [[total.get() for total in row] for row in sums]
+
+    def _dot(self, total: Expr, codes: Sequence[Expr], inputs: Sequence[Expr]) -> Expr:
+        """x86 takes a pixel's bytes as unsigned, so there the codes stand in their place."""
+        sides = (inputs, codes) if self.micro.lowest_byte else (codes, inputs)
+        return self.micro.dot(total, list(zip(*sides, strict=True)))
 
     def _planes(self, panel: Index, step: Index) -> list[list[Expr]]:
         """A step's codes as words of bytes. A second list counts 16 times."""

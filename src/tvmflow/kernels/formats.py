@@ -20,13 +20,7 @@ def suits_integers(task: Conv) -> bool:
 
 def formats_for(task: Task) -> tuple[str, ...]:
     """A layer that is quantised already takes none."""
-    if (
-        not isinstance(task, Conv)
-        or task.is_plain_depthwise
-        or task.grid
-        or task.gathered
-        or task.numbers == "blockwise"
-    ):
+    if type(task) is not Conv or task.is_plain_depthwise or task.grid or task.gathered:
         return ()
     usable = (name for name in FORMATS if name in ("float16", "bfloat16") or suits_integers(task))
     return tuple(name for name in usable if name != "int4" or task.rank == 0)
