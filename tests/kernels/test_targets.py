@@ -153,10 +153,8 @@ def test_inner_loops_use_whole_vectors_and_do_not_spill(name, family):
     # The rest sum a vector's lanes, or compute one weight for all of them.
     assert len(matching(unit.full_width, arithmetic)) >= 0.9 * len(arithmetic) > 0
     for loop in loops:
-        # Winograd's largest transforms have more values than there are registers. Its products are judged below.
-        allowed = len(matching(unit.arithmetic, loop)) // 8 if family == "winograd" else 0
         # LLVM unrolls the loop that merges a norm's statistics, which runs once for each vector of channels.
-        allowed += family == "instance_norm" and len(matching(unit.arithmetic, loop)) > 100
+        allowed = family == "instance_norm" and len(matching(unit.arithmetic, loop)) > 100
         assert len(matching(unit.spill, loop)) <= allowed
 
 

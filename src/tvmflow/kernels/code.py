@@ -23,6 +23,7 @@ _LLVM_OPTIONS = [
     "-force-vector-width:uint=1",
     "-force-vector-interleave:uint=1",
 ]
+_NO_UNROLLING = ["-unroll-threshold-aggressive:uint=0", "-unroll-threshold-default:uint=0"]
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Code:
         self.is_threaded: Expr = True
         # Inside `share`: the block that each thread runs once, before it claims any items.
         self._per_thread: list[Any] | None = None
+        # Whether LLVM may write out a short loop's turns. It then interleaves them, which takes more registers.
+        self.may_unroll = True
 
     def usual(self, size: Index) -> int:
         """For choices that must be made now, and that bear on speed alone."""
@@ -121,6 +124,12 @@ class Code:
         buffer = tir.buffer(size, dtype, "local")
         self.add(tir.api().AllocBuffer(buffer, {"disable_lower_builtin": tir.api().const(True)}))
         return Pointer(self, buffer)
+
+    def aligned_local(self, size: int) -> Pointer:
+        """TVM aligns the stack's arrays to 16 bytes, so each vector of AVX-512 could straddle two cache lines."""
+        api, room = tir.api(), self.local(size + 16)
+        address = api.reinterpret(tir.INDEX, api.address_of(room.load()))
+        return self.pin(room + (-tir.div(address, 4) & tir.index(15)))
 
     def variable(self, value: Expr) -> Variable:
         variable = Variable(self.local(tir.lanes(value), tir.dtype(value).split("x")[0]), tir.lanes(value))
@@ -274,8 +283,9 @@ class Code:
     def compile(self, symbol: str) -> Any:
         import tvm
 
+        options = _LLVM_OPTIONS + _NO_UNROLLING * (not self.may_unroll)
         processor = cpu_target(self.hardware, extensions(self.hardware))
-        api, target = tir.api(), tvm.target.Target({**processor.export(), "cl-opt": _LLVM_OPTIONS})
+        api, target = tir.api(), tvm.target.Target({**processor.export(), "cl-opt": options})
         function = self.function().with_attr(
             {"global_symbol": symbol, "tirx.noalias": True, "target": target.with_host(target)}
         )

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -12,14 +13,31 @@ from tvmflow.kernels.code import Code
 from tvmflow.kernels.tir import Expr
 
 
-def _combine(values: Sequence[Expr], coefficients: Sequence[float]) -> Expr:
-    """A weighted sum, started from a term that needs no multiplication if there is one."""
-    terms = sorted(zip(map(float, coefficients), values, strict=True), key=lambda term: term[0] != 1)
-    (first, total), *rest = terms
-    total = total if first == 1 else total * tir.splat(first, tir.lanes(total))
-    for coefficient, value in rest:
-        total = total + value if coefficient == 1 else tir.fma(value, coefficient, total)
-    return total
+class _Sums:
+    """Weighted sums, whose coefficients are among the given ones."""
+
+    def __init__(self, code: Code, coefficients: Iterable[float]) -> None:
+        self._lanes: dict[float, Expr] = {}
+        # NEON multiplies by a lane of a register, but not by memory. A register for each would leave none for the data.
+        if "neon" in code.hardware.features:
+            distinct = [value for value in dict.fromkeys(abs(float(c)) for c in coefficients) if value != 1]
+            for group in (distinct[at : at + 4] for at in range(0, len(distinct), 4)):
+                vector = code.let(tir.rounded(tir.joined([tir.splat(value, 1) for value in (group * 4)[:4]])))
+                self._lanes |= {value: tir.pick([vector], [lane]) for lane, value in enumerate(group)}
+
+    def __call__(self, values: Sequence[Expr], coefficients: Sequence[float]) -> Expr:
+        """Starts from a term that needs no multiplication, if there is one."""
+        terms = sorted(zip(map(float, coefficients), values, strict=True), key=lambda term: term[0] != 1)
+        (first, total), *rest = terms
+        total = total if first == 1 else operator.mul(*self._operands(total, first))
+        for coefficient, value in rest:
+            total = total + value if coefficient == 1 else tir.fma(*self._operands(value, coefficient), total)
+        return total
+
+    def _operands(self, value: Expr, coefficient: float) -> tuple[Expr, Expr]:
+        if abs(coefficient) not in self._lanes:
+            return value, tir.splat(coefficient, tir.lanes(value))
+        return -value if coefficient < 0 else value, tir.splat(self._lanes[abs(coefficient)], tir.lanes(value))
 
 
 class _ToomCook:
@@ -55,26 +73,27 @@ class _ToomCook:
         """The monic polynomial in x^2 that vanishes at the pairs, lowest power first."""
         return list(np.atleast_1d(np.poly([point**2 for point in self._pairs if point != without]))[::-1])
 
-    def forward(self, code: Code, inputs: Sequence[Expr]) -> list[Expr]:
+    def forward(self, code: Code, inputs: Sequence[Expr]) -> Iterable[Expr]:
         count = len(self._pairs)
-        results = [code.let(_combine(inputs[0::2], self._in_squares()))]
+        combine = _Sums(code, itertools.chain(self._pairs, *map(self._in_squares, (None, *self._pairs))))
+        yield code.let(combine(inputs[0::2], self._in_squares()))
         for point in self._pairs:
             coefficients = self._in_squares(without=point)
-            odd = code.let(_combine(inputs[1::2][:count], coefficients))
-            even = code.let(_combine(inputs[2::2], coefficients))
-            results += [code.let(_combine([even, odd], [1, sign * point])) for sign in (1, -1)]
+            odd = code.let(combine(inputs[1::2][:count], coefficients))
+            even = code.let(combine(inputs[2::2], coefficients))
+            yield from (code.let(combine([even, odd], [1, sign * point])) for sign in (1, -1))
         if self._has_infinity:
-            results.append(code.let(_combine(inputs[1::2], self._in_squares())))
-        return results
+            yield code.let(combine(inputs[1::2], self._in_squares()))
 
     def backward(self, code: Code, products: Sequence[Expr]) -> list[Expr]:
         pairs = list(zip(products[1::2], products[2::2], strict=False))
         by_parity = [[code.let(a + b) for a, b in pairs], [code.let(a - b) for a, b in pairs]]
+        combine = _Sums(code, (point**power for power in range(self.outputs) for point in self._pairs))
         results = []
         for power in range(self.outputs):
             ends = [products[0]] * (power == 0) + [products[-1]] * (self._has_infinity and power == self.outputs - 1)
             coefficients = [1.0] * len(ends) + [point**power for point in self._pairs]
-            results.append(_combine([*ends, *by_parity[power % 2]], coefficients))
+            results.append(combine([*ends, *by_parity[power % 2]], coefficients))
         return results
 
 
@@ -94,9 +113,10 @@ class Rule:
         self.forward_operations = sum(phase.forward_operations for phase in self._phases)
         self.backward_operations = sum(phase.backward_operations for phase in self._phases)
 
-    def forward(self, code: Code, inputs: Sequence[Expr]) -> list[Expr]:
+    def forward(self, code: Code, inputs: Sequence[Expr]) -> Iterable[Expr]:
+        """Each result is computed when it is asked for."""
         parts = (phase.forward(code, inputs[first :: self._stride]) for first, phase in enumerate(self._phases))
-        return [value for part in parts for value in part]
+        return itertools.chain.from_iterable(parts)
 
     def backward(self, code: Code, products: Sequence[Expr]) -> list[Expr]:
         remaining = iter(products)

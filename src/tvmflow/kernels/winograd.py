@@ -1,6 +1,6 @@
 """Winograd convolution in one or two dimensions, with any window, stride, dilation and padding."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -65,13 +65,14 @@ class _Winograd(Transform):
         return code.let(image), code.let(self.y.first_point(y)), code.let(self.x.first_point(x))
 
     def forward(self, code: Code, source: Pointer, patch: Index, target: Pointer, step: int) -> None:
+        code.may_unroll = not _is_roomy(code)
         image, first_y, first_x = self._origin(code, patch)
         first_y, first_x = first_y * self.shape.y.stride, first_x * self.shape.x.stride
         rule, size = self.y.rule, self.x.rule.size
         if rule.size == 1:
             self._forward_row(code, source, (image, first_y, first_x), self.channels, target, step)
             return
-        half = code.local(rule.inputs * size * _CHUNK)
+        half = _local(code, rule.inputs * size * _CHUNK)
 
         def chunk(first: Index, count: int) -> None:
             with code.loop(rule.inputs) as row:
@@ -130,7 +131,7 @@ class _Winograd(Transform):
         if rule.size == 1:
             finish_row(0, 0, strip.columns, products, step)
             return
-        half = code.local(rule.outputs * size * _CHUNK)
+        half = _local(code, rule.outputs * size * _CHUNK)
 
         def chunk(first: Index, count: int) -> None:
             with code.loop(size) as column:
@@ -162,7 +163,7 @@ class _Winograd(Transform):
                 arguments.finish(row + x + i * apart, first_filter + channel, value)
 
         def clipped(channel: Index, lanes: int) -> None:
-            results = code.local(rule.outputs * code.lanes)
+            results = _local(code, rule.outputs * code.lanes)
             _store(results, code.lanes, rule.backward(code, _load(code, source + channel, step, rule.size, lanes)))
             with code.loop(rule.outputs) as i, code.when(tir.within(x + i * apart, width)):
                 arguments.finish(row + x + i * apart, first_filter + channel, (results + i * code.lanes).load(lanes))
@@ -171,12 +172,23 @@ class _Winograd(Transform):
         code.branch(inside, lambda: code.vectors(count, whole), lambda: code.vectors(count, clipped))
 
 
+def _is_roomy(code: Code) -> bool:
+    """32 registers hold any transform, one turn of its loop at a time. With 16, the large ones spill either way."""
+    return code.hardware.registers > 16
+
+
+def _local(code: Code, size: int) -> Pointer:
+    return code.aligned_local(size) if _is_roomy(code) else code.local(size)
+
+
 def _load(code: Code, start: Pointer, step: int, count: int, lanes: int) -> list[Expr]:
     start = code.pin(start)
     return [code.let((start + i * step).load(lanes)) for i in range(count)]
 
 
-def _store(start: Pointer, step: int, values: Sequence[Expr]) -> None:
+def _store(start: Pointer, step: int, values: Iterable[Expr]) -> None:
+    # Stored as soon as it is computed, a result frees its register.
+    values = values if _is_roomy(start.code) else list(values)
     start = start.code.pin(start)
     for i, value in enumerate(values):
         (start + i * step).store(value)
