@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.kernels.random_tasks import BIAS
+from tests.kernels.random_tasks import BIAS, EPILOGUES, PROLOGUES
 from tvmflow import kernels, targets
 from tvmflow.kernels.attention import Attention
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.elementwise import Elementwise
+from tvmflow.kernels.formats import with_format
 from tvmflow.kernels.formula import Term
 from tvmflow.kernels.instance_norm import InstanceNorm
 from tvmflow.kernels.matmul import Matmul
@@ -60,6 +61,10 @@ UNITS = {
         reload=r"\sld\w+\s+q\d+, .*\[(sp|x29, #-)",
     ),
 }
+# These have other code only for fewer bits.
+FLOAT_UNITS = tuple(UNITS)
+UNITS |= {"avx-vnni": x86("alderlake", 16, "%ymm"), "avx512-vnni": x86("cooperlake", 32, "%zmm")}
+UNITS["neon-only"] = UNITS["neon"]._replace(target="llvm -mtriple=aarch64-linux-gnu -mcpu=cortex-a72")
 
 
 def rows(*shape):
@@ -100,26 +105,37 @@ TASKS = {
 
 
 TILED = ("direct", "winograd", "strassen", "matmul", "attention")
-CASES = [(unit, family) for unit in UNITS for family in TASKS if unit != "avx2" or family == "direct"]
+CASES = [(unit, family) for unit in FLOAT_UNITS for family in TASKS if unit != "avx2" or family == "direct"]
 
 
-def assembly(unit, family, task=None):
-    task = task or TASKS[family]
+@cache
+def hardware_of(unit):
     hardware = targets.hardware_for(targets.TargetOptions(target=UNITS[unit].target, threads=1))
-    hardware = replace(hardware, l1_bytes=32 << 10, l2_bytes=1 << 20, l3_bytes=32 << 20)
-    config = next(c for c in kernels.candidates(task, hardware) if c.variant == family)
+    return replace(hardware, l1_bytes=32 << 10, l2_bytes=1 << 20, l3_bytes=32 << 20)
+
+
+def _assembly(task, config, hardware):
     return str(kernels.build(task, config, hardware).inspect_source("asm"))
+
+
+def assembly(unit, task, config):
+    return isolation.call(_assembly, task, config, hardware_of(unit)).splitlines()
 
 
 @cache
 def inner_loops(unit, family):
-    """The lines from a label to a jump back to it, where they hold arithmetic and no other loop."""
-    lines = isolation.call(assembly, unit, family).splitlines()
+    """Those that hold arithmetic."""
+    config = next(c for c in kernels.candidates(TASKS[family], hardware_of(unit)) if c.variant == family)
+    loops = innermost(assembly(unit, TASKS[family], config))
+    return [loop for loop in loops if matching(UNITS[unit].arithmetic, loop)]
+
+
+def innermost(lines):
+    """The lines from a label to a jump back to it, where they hold no other loop."""
     labels = {line[:-1]: at for at, line in enumerate(lines) if re.fullmatch(r"\.LBB\w+:", line)}
     jumps = ((re.match(r"\s+(?:j\w+|b|b\.\w+|[ct]bn?z)\s.*(\.LBB\w+)", line), at) for at, line in enumerate(lines))
     spans = [(labels[jump[1]], at) for jump, at in jumps if jump and labels[jump[1]] < at]
-    loops = [lines[a:b] for a, b in spans if not any(a <= c and d < b for c, d in spans)]
-    return [loop for loop in loops if matching(UNITS[unit].arithmetic, loop)]
+    return [lines[a:b] for a, b in spans if not any(a <= c and d < b for c, d in spans)]
 
 
 def matching(pattern, lines):
@@ -131,19 +147,66 @@ def test_every_family_is_judged():
     assert {*TASKS, "integer", "bfloat16_dot"} == shipped
 
 
-@pytest.mark.parametrize(
-    ("name", "numbers", "product"),
-    [
-        ("avx2", "int8", "vpmaddubsw"),
-        ("avx2", "int16", "vpmaddwd"),
-        ("avx512", "int8", "vpmaddubsw.*zmm"),
-        ("avx512", "int16", "vpmaddwd.*zmm"),
-        ("neon", "int8", "sdot"),
-    ],
-)
-def test_integer_tiles_use_their_instruction(name, numbers, product):
-    task = TASKS["direct"].model_copy(update={"numbers": numbers})
-    assert len(matching(product, isolation.call(assembly, name, "integer", task).splitlines())) >= UNITS[name].registers
+PRODUCTS = {
+    ("avx2", "int8"): "vpmaddubsw",
+    ("avx2", "int16"): "vpmaddwd",
+    ("avx-vnni", "int8"): "vpdpbusd",
+    ("avx-vnni", "int16"): "vpdpwssd",
+    ("avx512", "int8"): "vpmaddubsw.*zmm",
+    ("avx512", "int16"): "vpmaddwd.*zmm",
+    ("avx512-vnni", "int8"): "vpdpbusd.*zmm",
+    ("avx512-vnni", "int16"): "vpdpwssd.*zmm",
+    ("avx512-vnni", "bfloat16_dot"): "vdpbf16ps.*zmm",
+    ("neon", "int8"): "sdot",
+    ("neon-only", "int8"): "sm(ull|lal)",
+    ("neon-only", "int16"): "smlal",
+}
+HALVES = {(unit, name): UNITS[unit].multiply_add for unit in FLOAT_UNITS for name in ("float16", "bfloat16")}
+EXTENSIONS = {r"\{vex\}\s+vpdp": "avxvnni", r"vpdp.*zmm": "avx512vnni", "bf16": "avx512bf16"}
+
+
+def check_tile(name, numbers, config):
+    unit, hardware = UNITS[name], hardware_of(name)
+    lines = assembly(name, task := with_format(TASKS["direct"], numbers, hardware), config)
+    product, sums = (PRODUCTS | HALVES)[name, numbers], config.knobs["rows"] * config.knobs["vectors"]
+    loop = max(innermost(lines), key=lambda loop: len(matching(product, loop)))
+    assert len(matching(product, loop)) >= 4 * sums, config
+    assert not matching(unit.spill, loop) + matching(unit.reload, loop), config
+    instructions = matching(r"^\s+[a-z{]", lines)
+    used = {extension for pattern, extension in EXTENSIONS.items() if matching(pattern, instructions)}
+    assert set(kernels.extensions(task, config, hardware)) == used
+
+
+@pytest.mark.parametrize(("name", "numbers"), PRODUCTS)
+def test_a_format_uses_its_instruction_and_stays_in_registers(name, numbers):
+    hardware = hardware_of(name)
+    check_tile(name, numbers, kernels.default(with_format(TASKS["direct"], numbers, hardware), hardware))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "numbers"), PRODUCTS | HALVES)
+def test_the_tallest_tile_of_each_width_stays_in_registers(name, numbers):
+    hardware = hardware_of(name)
+    configs = kernels.candidates(with_format(TASKS["direct"], numbers, hardware), hardware)
+    for config in {c.knobs["vectors"]: c for c in sorted(configs, key=lambda c: c.knobs["rows"])}.values():
+        check_tile(name, numbers, config)
+
+
+SIGNAL = {"rank": 1, "size": (1, 2000), "channels": 64, "filters": 64, "prologue": PROLOGUES[2]}
+TRANSFORMED = {
+    "F(4x4,3x3)": (Conv(rank=2, channels=64, filters=64, epilogue=EPILOGUES[2], **WINDOW), 4),
+    "F(10,3)": (Conv(window=(1, 3), pads_before=(0, 1), epilogue=EPILOGUES[2], **SIGNAL), 10),
+    "F(6,7)": (Conv(window=(1, 7), pads_before=(0, 3), epilogue=EPILOGUES[1], **SIGNAL), 6),
+}
+
+
+@pytest.mark.parametrize("name", ["avx512", "neon"])
+@pytest.mark.parametrize("rule", TRANSFORMED)
+def test_winograd_keeps_no_vector_on_the_stack(rule, name):
+    unit, (task, tile) = UNITS[name], TRANSFORMED[rule]
+    config = next(c for c in kernels.candidates(task, hardware_of(name)) if c.knobs.get("tile") == tile)
+    lines = assembly(name, task, config)
+    assert matching(unit.multiply_add, lines) and not matching(unit.spill, lines) + matching(unit.reload, lines)
 
 
 @pytest.mark.parametrize(("name", "family"), CASES)

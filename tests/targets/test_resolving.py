@@ -8,10 +8,13 @@ import pytest
 
 import tvmflow
 from tests.flows import models
+from tests.ops.accuracy import nets
 from tests.targets.commands import command
 from tests.tuning.toys import PAPER_CPU
 from tvmflow import kernels, records, targets
-from tvmflow.compiler import frontend
+from tvmflow.compiler import frontend, pipeline
+from tvmflow.compiler.options import CompileOptions
+from tvmflow.compiler.planning.choices import PlanConfig
 from tvmflow.compiler.planning.program import extract_tasks
 from tvmflow.ops import preparing
 from tvmflow.records import Record
@@ -20,6 +23,7 @@ from tvmflow.support.errors import InputError, TvmflowError, UnsupportedError
 from tvmflow.targets import TargetOptions, host, llvm, resolving, tvm_runtime
 from tvmflow.targets.cuda.card import Card
 from tvmflow.targets.device import Device
+from tvmflow.targets.extensions import EXTENSIONS, extensions
 from tvmflow.targets.features import AVOIDED
 from tvmflow.targets.hardware import target_name, tvm_target
 from tvmflow_runtime import model as runtime_model
@@ -100,6 +104,42 @@ def test_what_a_machine_hides_or_cannot_report_is_not_used(monkeypatch):
     assert targets.obstacle(hardware(f"{X86} -mcpu=haswell"), targets.HERE).endswith("lacks fma")
     assert "-avxvnniint8" in hardware(f"{X86} -mcpu=arrowlake-s").attributes
     assert "aes" not in targets.required_features(hardware("raspberry-pi/4b-aarch64"))
+
+
+def test_the_extensions_of_each_processor_are_those_that_llvm_knows():
+    for name, (_, cpus) in EXTENSIONS.items():
+        known = {cpu for cpu in llvm.known_cpus("x86_64") if name in llvm.enabled("x86_64-linux-gnu", cpu)}
+        assert set(cpus.split()) == known
+
+
+def test_extensions_follow_the_target_and_what_the_machine_reports(monkeypatch):
+    for target, expected in {
+        "-mcpu=znver5": ("avxvnni", "avx512vnni", "avx512bf16"),
+        "-mcpu=znver5 -mattr=-avx512f": ("avxvnni",),
+        "-mcpu=cooperlake -mattr=-avx512vnni": ("avx512bf16",),
+        "-mcpu=x86-64-v4 -mattr=+avx512vnni": ("avx512vnni",),
+        "-mcpu=x86-64-v4": (),
+    }.items():
+        assert extensions(hardware(f"{X86} {target}")) == expected
+    named = hardware(f"{X86} -mcpu=alderlake")
+    for cpu, flag in [("alderlake", "avx_vnni"), (None, "avx_vnni"), ("alderlake", "")]:
+        device = Device(x86_machine(f"{HASWELL} {flag}"), "x86_64-linux-gnu", cpu)
+        monkeypatch.setattr(resolving, "local_device", lambda with_gpu, device=device: device)
+        assert extensions(own := hardware("host")) == ("avxvnni",) * bool(flag) and not device.obstacle(own)
+        # Records are filed under the features.
+        assert own.features == named.features
+    assert device.obstacle(named).endswith("lacks avxvnni")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="builds for an x86_64 processor")
+def test_a_bundle_needs_an_extension_only_if_a_kernel_uses_it(tmp_path):
+    target, options = hardware(f"{X86} -mcpu=cooperlake", threads=1), CompileOptions(general=False)
+    imported = frontend.import_model(nets.uneven(), dims={"n": 8})
+    for formats, needed in [({}, set()), ({"first": "int8", "last": "bfloat16_dot"}, {"avx512vnni", "avx512bf16"})]:
+        built = pipeline.build(
+            imported, target, tmp_path, name="n", config=PlanConfig(formats=formats), options=options
+        )
+        assert set(built.cpu_features) & set(EXTENSIONS) == needed
 
 
 @pytest.fixture(scope="module")
