@@ -18,7 +18,7 @@ from tvmflow.ops.accuracy.steps import TUNING_SHARE, Chosen
 from tvmflow.ops.job import Job, ModelSpec, goals_of
 from tvmflow.ops.promotion.rule import Comparison
 from tvmflow.ops.report import experiment, words
-from tvmflow.ops.report.summary import Summary
+from tvmflow.ops.report.summary import Summary, peer_failures
 from tvmflow.store import Store, UnavailableError, is_kept, open_store
 from tvmflow.store.leases import lease
 from tvmflow.support import credentials
@@ -139,7 +139,8 @@ def _benchmark(spec: ModelSpec, bundle_uri: str, job: Job, workers: cluster.Work
             benchmarks = (here if is_kept(bundle_uri) else workers).call(benchmark, spec, bundle_uri, job.where)
         except UnavailableError:
             benchmarks = here.call(benchmark, spec, bundle_uri, job.where)
-        step.outcome = "alone" if "onnxruntime" in benchmarks[0].skipped else "interleaved with ONNX Runtime"
+        failure = peer_failures(benchmarks).get("onnxruntime")
+        step.outcome = f"without ONNX Runtime: {failure}" if failure else "interleaved with ONNX Runtime"
     return benchmarks
 
 

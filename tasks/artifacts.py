@@ -10,8 +10,9 @@ from prefect.context import FlowRunContext
 
 from tvmflow.evaluation.timing import OURS
 from tvmflow.ops.report import words
-from tvmflow.ops.report.summary import Summary
+from tvmflow.ops.report.summary import PEER_NAMES, Summary
 from tvmflow.support.credentials import scrub
+from tvmflow.tracking.links import runs_url
 from tvmflow.tuning import Scheduler
 
 log = logging.getLogger(__name__)
@@ -48,12 +49,17 @@ def show_summary(summary: Summary, retune: str = "") -> None:
         "promotion": summary.promotion.verdict if summary.promotion else "",
         "latency": _milliseconds(latency.get(OURS)),
         "ONNX Runtime": _milliseconds(latency.get("onnxruntime")),
+        "no comparison": "; ".join(f"{PEER_NAMES[peer]}: {why}" for peer, why in summary.peer_failures.items()),
         "accuracy": "" if summary.relative_error is None else words.error(summary.relative_error),
         "goal": words.accuracy(summary.accuracy) if summary.accuracy else "",
         "kernels": words.task_counts(summary.tasks),
         "search": f"{words.count(summary.trials['measured'], 'trial')}; {summary.stop_reason}",
     }
-    link = f"[Open the MLflow run]({scrub(mlflow_url)})" if mlflow_url else f"MLflow run {summary.mlflow_run_id}"
+    link = f"MLflow run {summary.mlflow_run_id}"
+    if mlflow_url:
+        link = (
+            f"[Open the MLflow run]({scrub(mlflow_url)}), or [all of the model's runs]({runs_url(scrub(mlflow_url))})"
+        )
     lines = "\n".join(f"- **{label}:** {words.markdown(scrub(value))}" for label, value in rows.items() if value)
     headline = words.markdown(f"{summary.name} {verdict}")
     # A code block scrolls, where text would run into the next column.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tvmflow.cli import output
+from tvmflow.cli import limits, output
 from tvmflow.cli.options import Json, Verbose, with_flags
 from tvmflow.ops.job import Job
 from tvmflow.ops.report import words
@@ -54,12 +54,9 @@ def run(
 @with_flags(_DEVICE)
 def bench(
     bundle: Bundle,
-    against: Annotated[
-        str | None,
-        typer.Option(
-            metavar="LIST", help="The peers: onnxruntime (the default), openvino, both with a comma, or none."
-        ),
-    ] = None,
+    against: limits.Against = None,
+    max_latency: limits.MaxLatency = None,
+    min_speedup: limits.MinSpeedup = None,
     profile: Annotated[bool, typer.Option("--profile", metavar="", help="Time each kernel too.")] = False,
     inputs: Annotated[
         Path | None,
@@ -70,31 +67,36 @@ def bench(
     verbose: Verbose = False,
     **flags: Any,
 ) -> None:
-    """Verify a bundle, then time it beside other runtimes, interleaved and at equal threads."""
+    """Verify a bundle, then time it beside other runtimes or another bundle, and hold it to limits."""
     from tvmflow import evaluation
-    from tvmflow.api.loading import store_uri
+    from tvmflow.api.loading import locate, store_uri
     from tvmflow.evaluation import places
     from tvmflow.evaluation.audit import audit
     from tvmflow.evaluation.sizes import at_every_size, by_size
+    from tvmflow.ops import gate, head_to_head
     from tvmflow.ops.report import terminal
-    from tvmflow.ops.report.summary import mean_latency, speedup
+    from tvmflow.ops.report.summary import mean_latency, peer_failures, speedup
     from tvmflow.store.arrays import read_npz
-    from tvmflow_runtime.manifest import ORIGINAL
+    from tvmflow_runtime.manifest import ORIGINAL, Manifest
     from tvmflow_runtime.schema import encode
 
     where = _where(flags)
-    asked = against if against is not None else "none" if where.is_remote else "onnxruntime"
-    peers = [name for name in dict.fromkeys(asked.lower().replace(",", " ").split()) if name != "none"]
-    evaluation.check_peers(peers)
+    peers, other = limits.contestants(against or ([] if where.is_remote else ["onnxruntime"]))
     if where.is_remote and (profile or peers):
-        raise InputError("--profile and --against need tvmflow on the device: run `tvmflow bench` there")
+        raise InputError("--profile and the peers need tvmflow on the device: run `tvmflow bench` there")
     arrays = read_npz(inputs) if inputs else None
+    # Found once: a champion may change meanwhile.
+    uri, other_uri = store_uri(bundle), other and store_uri(other)
+    if other_uri:
+        Manifest.read(locate(other_uri))
+    # A slim bundle has no model for a peer to run.
+    rivals = peers if against or ORIGINAL in Manifest.read(locate(uri)).files else []
+    if min_speedup and not (rivals or other):
+        raise InputError("--min-speedup needs a peer and a bundle that is not slim, or --against another bundle")
 
     def measure(place: "Place") -> "tuple[str, Audit, list[Benchmark], list[Profile]]":
-        model = place.load(store_uri(bundle))
+        model = place.load(uri)
         buckets = range(len(model.manifest.buckets)) if arrays is None else [model.bucket_of(arrays)]
-        # A slim bundle has no model for a peer to run.
-        rivals = peers if against is not None or ORIGINAL in model.manifest.files else []
 
         def time(given: "Inputs") -> "Benchmark":
             return place.benchmark(model, rivals, given, 0, seconds)
@@ -107,9 +109,13 @@ def bench(
         )
 
     title, (verification, unchecked, in_pieces), benchmarks, profiles = places.on_machine(where, measure)
-    sizes, benchmarks = by_size(benchmarks), [benchmark for benchmark in benchmarks if benchmark.is_of_a_bucket]
-    for peer, reason in benchmarks[0].skipped.items():
+    for peer, reason in (failures := peer_failures(benchmarks)).items():
         output.log.warning("%s cannot run this model: %s", peer, reason)
+    sizes, benchmarks = by_size(benchmarks), [benchmark for benchmark in benchmarks if benchmark.is_of_a_bucket]
+    rival = None
+    if other and other_uri:
+        rival = places.on_machine(where, lambda place: head_to_head.race(place, uri, other_uri, other, arrays))
+    verdict = gate.judge(benchmarks, rivals, rival, max_latency, min_speedup)
     if as_json:
         output.print_json(
             {
@@ -125,20 +131,26 @@ def bench(
                 "benchmarks": [benchmark.model_dump(mode="json") for benchmark in benchmarks],
                 "sizes": {name: benchmark.model_dump(mode="json") for name, benchmark in sizes.items()},
                 "profiles": [kernels.model_dump(mode="json") for kernels in profiles],
+                "peer_failures": failures,
+                "against": rival and rival.model_dump(mode="json"),
+                "gate": verdict and verdict.model_dump(mode="json"),
             }
         )
-        return
-    console = output.console()
-    for kernels in profiles:
-        console.print(f"{kernels}\n", soft_wrap=True)
-    terminal.print_benchmarks(console, title, benchmarks)
-    terminal.print_sizes(console, sizes)
-    if verification is None:
-        console.print(f"nothing was checked on the given inputs: {unchecked}", soft_wrap=True)
-        return
-    checked = words.count(verification.samples, "sample") if arrays is None else "the given inputs"
-    verdict = "verified" if verification.passed else "the goal is missed"
-    console.print(f"{verdict} on {checked}{', also in pieces' * in_pieces}, {words.verified(verification)}")
+    else:
+        console = output.console()
+        for kernels in profiles:
+            console.print(f"{kernels}\n", soft_wrap=True)
+        terminal.print_benchmarks(console, title, benchmarks)
+        terminal.print_sizes(console, sizes)
+        if verification is None:
+            console.print(f"nothing was checked on the given inputs: {unchecked}", soft_wrap=True)
+        else:
+            checked = words.count(verification.samples, "sample") if arrays is None else "the given inputs"
+            outcome = "verified" if verification.passed else "the goal is missed"
+            console.print(f"{outcome} on {checked}{', also in pieces' * in_pieces}, {words.verified(verification)}")
+        limits.print_outcome(console, rival, verdict)
+    if verdict:
+        verdict.enforce()
 
 
 def _where(flags: dict[str, Any]) -> TargetOptions:

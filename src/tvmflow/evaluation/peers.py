@@ -21,9 +21,9 @@ def onnxruntime(path: Path, inputs: Inputs, threads: int) -> Run:
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = 4
-    for name, extent in _symbolic_extents(path, inputs).items():
-        options.add_free_dimension_override_by_name(name, extent)
-    session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(Path(path).parent))
+    model = _with_static_inputs(path, inputs)
+    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
     feed = dict(inputs)
     return lambda: session.run(None, feed)
 
@@ -57,13 +57,12 @@ def check_peers(names: Iterable[str]) -> None:
             raise InputError(f"{name} is not installed: pip install {name}")
 
 
-def _symbolic_extents(path: Path, inputs: Inputs) -> dict[str, int]:
+def _with_static_inputs(path: Path, inputs: Inputs) -> bytes:
+    """Axis by axis, and not by the names of dimensions: exporters give unequal axes one name, such as `?`."""
     import onnx
 
-    return {
-        dim.dim_param: extent
-        for value in onnx.load(path, load_external_data=False).graph.input
-        if value.name in inputs
-        for dim, extent in zip(value.type.tensor_type.shape.dim, inputs[value.name].shape, strict=False)
-        if dim.dim_param
-    }
+    model = onnx.load(path, load_external_data=False)
+    for value in (value for value in model.graph.input if value.name in inputs):
+        for dim, extent in zip(value.type.tensor_type.shape.dim, inputs[value.name].shape, strict=False):
+            dim.dim_value = extent
+    return bytes(model.SerializeToString())

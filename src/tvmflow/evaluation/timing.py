@@ -95,7 +95,7 @@ def benchmark(
             run()
             contestants[name] = run
         except Exception as error:  # a peer's errors share no base class
-            skipped[name] = " ".join(str(error).split())[:300]
+            skipped[name] = " ".join(str(error).split())[:300] or type(error).__name__
     with isolation.exclusive_timing():
         timings = interleave(contestants, seconds)
         kernels_ms = _time_kernels(model, inputs, seconds / 20)

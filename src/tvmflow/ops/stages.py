@@ -25,6 +25,7 @@ from tvmflow.ops.accuracy.goal import Goal
 from tvmflow.ops.accuracy.lowering import Lowering
 from tvmflow.ops.accuracy.offers import Offers
 from tvmflow.ops.job import Job, ModelSpec
+from tvmflow.ops.report.summary import peer_failures
 from tvmflow.ops.verified.build import Built, build_verified
 from tvmflow.ops.verified.building import Builder, plan
 from tvmflow.records import Lookup, Record
@@ -139,7 +140,9 @@ def verify_bundle(uri: str, spec: ModelSpec, where: TargetOptions = HERE) -> Ver
     return evaluation.passed(uri, verification)
 
 
-def benchmark_bundle(uri: str, where: TargetOptions = HERE) -> list[evaluation.Benchmark]:
+def benchmark_bundle(
+    uri: str, where: TargetOptions = HERE, peers: Sequence[str] = ("onnxruntime",)
+) -> list[evaluation.Benchmark]:
     """Each bucket, and the general build's small and large size, beside ONNX Runtime."""
 
     def benchmark(place: places.Place) -> list[evaluation.Benchmark]:
@@ -149,12 +152,12 @@ def benchmark_bundle(uri: str, where: TargetOptions = HERE) -> list[evaluation.B
         def time(inputs: Inputs) -> evaluation.Benchmark:
             enough = _ENOUGH_RUNS * min(place.seconds(model, inputs) for _ in range(2))
             most = _BENCHMARK_SECONDS / (min(count, 4) if model.bucket_of(inputs) < count else 4)
-            return place.benchmark(model, ["onnxruntime"], inputs, 0, min(most, max(_LEAST_BENCHMARK_SECONDS, enough)))
+            return place.benchmark(model, peers, inputs, 0, min(most, max(_LEAST_BENCHMARK_SECONDS, enough)))
 
         return at_every_size(model, time)
 
     benchmarks = places.on_machine(where, benchmark)
-    for peer, reason in benchmarks[0].skipped.items():
+    for peer, reason in peer_failures(benchmarks).items():
         log.warning("%s cannot run this model: %s", peer, reason)
     return benchmarks
 

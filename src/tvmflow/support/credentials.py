@@ -15,7 +15,9 @@ _PASSWORD = r"(?:(?!{ends}|/[^/@?\s]*\?\w+=).)*"
 _IN_TEXT, _IN_SETTING = _PASSWORD.format(ends=r'[\s"]|://'), _PASSWORD.format(ends="$")
 # Plainly a host and its port, so that a later @ belongs to the path.
 _HOST = r"(?:localhost|[\w-]+\.[\w.-]+|\[[\w:.]+\]):\d+/"
-_URL = re.compile(rf"""(?<=://)(?:(?!{_HOST})[^\s/:"]*:{_IN_TEXT}@|[^\s/'"]*@)?(?P<place>[^\s?'"]*)(?:\?[^\s'"]*)?""")
+# Any but the one with which links to MLflow choose its view.
+_QUERY = r"""\?(?!workflowType=machine_learning(?![\w&;=%]))[^\s'"]*"""
+_URL = re.compile(rf"""(?<=://)(?:(?!{_HOST})[^\s/:"]*:{_IN_TEXT}@|[^\s/'"]*@)?(?P<place>[^\s?'"]*)(?:{_QUERY})?""")
 _LOGIN = re.compile(
     rf"(?!https?://{_HOST})(?:(?P<scheme>[\w+.-]+)://)?(?P<login>[^/:]*:(?(scheme)|(?!/))(?P<password>{_IN_SETTING})@)"
 )

@@ -22,6 +22,7 @@ from tvmflow.tracking.registry import Registry
 from tvmflow.tracking.runs import Run, Tracker
 
 if TYPE_CHECKING:
+    from tvmflow.tracking.adopting import adopt
     from tvmflow.tracking.publishing import publish, recover
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "Run",
     "Tracker",
     "TrackingError",
+    "adopt",
     "bundle_roles",
     "mark_pruned",
     "promote",
@@ -41,4 +43,4 @@ __all__ = [
 
 
 # Publishing imports the search, which finding a champion must do without.
-__getattr__ = lazy_names(__name__, {"publishing": "publish recover"})
+__getattr__ = lazy_names(__name__, {"adopting": "adopt", "publishing": "publish recover"})

@@ -51,6 +51,11 @@ def _manifest(link: Link, version: Version) -> Manifest | None:
     """The bundle's, or if that is damaged or out of this machine's sight, the copy in its run."""
     with suppress(InputError, store.DamagedError):
         return Manifest.parse(store.read(f"{version.store_uri}/{MANIFEST}"))
+    return logged_manifest(link, version)
+
+
+def logged_manifest(link: Link, version: Version) -> Manifest | None:
+    """The copy in its run, which takes no access to the store."""
     with suppress(RefusedError), link.explained(), tempfile.TemporaryDirectory() as folder:
         if any(file.path == MANIFEST for file in link.client.list_artifacts(version.run_id)):
             text = Path(link.client.download_artifacts(version.run_id, MANIFEST, folder)).read_bytes()

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from tvmflow import store
-from tvmflow.ops.promotion.rule import BY_HAND, Decision, Version
+from tvmflow.ops.promotion.rule import BY_HAND, Decision, Difference, Version
 from tvmflow.ops.report import words
-from tvmflow.support.errors import InputError
+from tvmflow.support.errors import InputError, TvmflowError
 from tvmflow.targets.machine import is_here
 from tvmflow.tracking import outbox
 from tvmflow.tracking.client import Connection
@@ -84,7 +84,10 @@ def promote(name: str, number: int) -> Decision:
         if registry.move(seen, version, ChampionHistory(champions=seen.history.forward_to(version).champions)):
             break
     replaced = seen.champion and seen.champion.number
-    decision = BY_HAND.model_copy(update={"version": number, "champion_version": replaced})
+    apart = _difference(version, seen.champion)
+    reason = f"{BY_HAND.reason}, with other weights than version {replaced}: {apart}" if apart else BY_HAND.reason
+    update = {"version": number, "champion_version": replaced, "difference": apart, "reason": reason}
+    decision = BY_HAND.model_copy(update=update)
     registry.note(version, decision)
     return decision
 
@@ -120,6 +123,18 @@ def mark_pruned(uris: Iterable[str], pruned: bool = True) -> None:
         for version in registry.versions():
             if version.store_uri in marked and version.pruned != pruned:
                 registry.mark(version, "pruned", str(pruned).lower())
+
+
+def _difference(version: Version, replaced: Version | None) -> Difference | None:
+    if not replaced or replaced.model_key == version.model_key or not is_here(version.hardware):
+        return None
+    from tvmflow.ops.promotion.difference import difference_of_stored
+
+    try:
+        return difference_of_stored(version.store_uri, replaced.store_uri)
+    except TvmflowError as error:  # a broken champion is a reason to promote by hand
+        log.warning("its outputs are not compared with those of version %d: %s", replaced.number, error)
+        return None
 
 
 def _by_alias(registry: Registry, name: str, alias: str) -> Version:

@@ -49,7 +49,7 @@ def publish(run: Run, summary: S, manifest: Manifest, search: SearchLog, job: Jo
         try:
             retrying(partial(run.tracker.reopen, run.id))
             decision = retrying(partial(_judge, run, result, cache(compare_with)))
-            retrying(partial(_finish, run, result, decision, ending.ended))
+            retrying(partial(finish, run, result, decision, ending.ended))
             outbox.remove(run.id)
         except Exception as error:
             if isinstance(error, RefusedError) or not isinstance(error, TrackingError | UnavailableError):
@@ -103,7 +103,7 @@ def _deliver_late(tracker: Tracker, ending: outbox.RunEnding) -> Summary | None:
             tracker.close(ending)
         else:
             decision = _judge(run, result, compare_with)
-            _finish(run, result, decision, ending.ended)
+            finish(run, result, decision, ending.ended)
             summary = _decided(result.summary, decision)
         outbox.remove(ending.run_id)
         log.info("delivered the result of the MLflow run %s", ending.run_id)
@@ -121,13 +121,13 @@ def _judge(run: Run, result: outbox.Result, compare_with: CompareWith) -> Decisi
     verification = result.manifest.verification
     if not (result.summary.verified and verification and verification.passed):
         return UNVERIFIED
-    registry, draft, version = Registry(run.tracker), _draft(run, result), None
+    registry, draft, version = Registry(run.tracker), draft_of(run, result), None
     while True:
         seen = registry.standing(draft.name, draft.hardware)
         champion = seen.champion
         # First, so that a comparison that fails leaves no version behind.
         outcome = compare_with(champion.store_uri) if champion and champion.run_id != run.id else None
-        version = version or registry.register(draft, _log_model(run, result))
+        version = version or registry.register(draft, log_model(run, result))
         if version.number in seen.history.numbers:
             # An earlier delivery, or a person, has promoted it.
             decision = registry.proposal(version)
@@ -145,7 +145,7 @@ def _judge(run: Run, result: outbox.Result, compare_with: CompareWith) -> Decisi
     return decision
 
 
-def _draft(run: Run, result: outbox.Result) -> Version:
+def draft_of(run: Run, result: outbox.Result) -> Version:
     summary, manifest = result.summary, result.manifest
     ports = [[port.name for port in side] for side in (manifest.inputs, manifest.outputs)]
     return Version(
@@ -162,14 +162,14 @@ def _draft(run: Run, result: outbox.Result) -> Version:
     )
 
 
-def _log_model(run: Run, result: outbox.Result) -> str:
+def log_model(run: Run, result: outbox.Result) -> str:
     with run.tracker.explained(), tempfile.TemporaryDirectory() as folder:
         pyfunc.write(Path(folder, "model"), result.summary.store_uri, result.manifest, run.id)
         run.tracker.client.log_artifacts(run.id, folder)
     return f"{run.artifact_uri}/model"
 
 
-def _finish(run: Run, result: outbox.Result, decision: Decision, ended: int) -> None:
+def finish(run: Run, result: outbox.Result, decision: Decision, ended: int) -> None:
     summary, manifest = _decided(result.summary, decision), result.manifest
     log.info("%s: %s", summary.name, decision.verdict)
     rows = kernel_rows(summary, manifest, result.search)
@@ -177,6 +177,7 @@ def _finish(run: Run, result: outbox.Result, decision: Decision, ended: int) -> 
         "store_uri": summary.store_uri,
         "stop_reason": summary.stop_reason,
         "model_version": str(decision.version or ""),
+        "peer_failures": "; ".join(f"{peer}: {reason}" for peer, reason in summary.peer_failures.items()),
         "promotion.cause": decision.cause,
         "promotion.reason": decision.reason,
         # Another machine may have taken the run for killed during an outage.

@@ -118,6 +118,9 @@ class Registry:
 
     def note(self, version: Version, decision: Decision) -> None:
         self.mark(version, "promotion", decision.cause)
+        if decision.difference:
+            figure = {"version": decision.champion_version, "relative_error": decision.difference.relative_error}
+            self.mark(version, "difference", json.dumps(figure | decision.difference.measured))
         with self._explained():
             text = words.markdown(decision.verdict[:_DESCRIPTION_LENGTH])
             self._client.update_model_version(version.name, str(version.number), text)

@@ -19,7 +19,7 @@ from tvmflow.support import processes
 from tvmflow.support.credentials import scrub
 from tvmflow.support.errors import TvmflowError
 from tvmflow.support.settings import Settings
-from tvmflow.tracking import outbox
+from tvmflow.tracking import links, outbox
 from tvmflow.tracking.client import Connection, RefusedError, TrackingError, pages, retrying
 from tvmflow.tracking.places import summary_now
 
@@ -136,7 +136,7 @@ class Tracker(Connection):
         name = "Default model" if name == "Default" else _text(name, _NAME_LENGTH)
         if (found := self.client.get_experiment_by_name(name)) is None:
             try:
-                return self.client.create_experiment(name, self.artifacts)
+                return self.client.create_experiment(name, self.artifacts, links.EXPERIMENT_KIND)
             except MlflowException:
                 # Another flow may have created it meanwhile.
                 if (found := self.client.get_experiment_by_name(name)) is None:
@@ -159,7 +159,7 @@ class Run:
     def url(self) -> str | None:
         """Its page, if a server shows one."""
         server = Settings().mlflow_ui_url
-        return server and f"{scrub(server).rstrip('/')}/#/experiments/{self.experiment_id}/runs/{self.id}"
+        return server and links.run_url(scrub(server), self.experiment_id, self.id)
 
     def finish(
         self,

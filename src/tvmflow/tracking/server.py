@@ -1,10 +1,14 @@
 """MLflow's server and UI over the settings' database."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from tvmflow.support.settings import Settings
-from tvmflow.tracking import Tracker
+from tvmflow.tracking import Tracker, links
+
+# The UI keeps its view in the browser, and has no setting for the first one. A person's own choice stays.
+_CHOOSE_VIEW = f"""localStorage["mlflow.workflowType_v1"] ??= '"{links.VIEW}"'"""
 
 
 def create_app() -> Any:
@@ -18,6 +22,11 @@ def create_app() -> Any:
         "_MLFLOW_SGI_NAME": "uvicorn",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
+    from mlflow.server import app as pages
     from mlflow.server.fastapi_app import app
 
+    index = Path(str(pages.static_folder), "index.html")
+    if index.is_file():  # MLflow's source distribution has no UI
+        page = index.read_text("utf-8").replace("<head>", f"<head><script>{_CHOOSE_VIEW}</script>", 1)
+        pages.view_functions["serve"] = lambda: page
     return app

@@ -12,6 +12,7 @@ from packaging.version import Version
 from tvmflow.bundle.opening import locate
 from tvmflow.evaluation.peers import Inputs
 from tvmflow.evaluation.places import Place, machine, on_machine
+from tvmflow.ops.promotion.difference import difference
 from tvmflow.ops.promotion.rule import Comparison, Speedup
 from tvmflow.ops.report import words
 from tvmflow.store import DamagedError
@@ -83,15 +84,16 @@ def _compare_here(challenger_uri: str, champion_uri: str, margin: float, where: 
                 else Comparison(problem=str(error))
             )
         models["challenger"] = place.load(challenger_uri)
-        shared = _shared(models["champion"], models["challenger"])
+        shared = shared_inputs(models["champion"], models["challenger"])
+        apart = difference(models["challenger"], models["champion"])
 
         def time_round(number: int) -> list[float]:
             challenger = models.pop("challenger", None) or place.load(challenger_uri)
             champion = models.pop("champion", None) or place.load(champion_uri)
             with place.exclusive_timing():
-                return _ratios(place, challenger, champion, shared)
+                return [theirs / ours for ours, theirs in timed_pairs(place, challenger, champion, shared)]
 
-        return Comparison(speedup=compare(time_round, margin) if shared else None)
+        return Comparison(speedup=compare(time_round, margin) if shared else None, difference=apart)
 
     return on_machine(where, on)
 
@@ -105,7 +107,11 @@ def _is_newer(uri: str) -> bool:
     return Version(built_with) > Version(tvm_runtime.versions()["tvm"])
 
 
-def _ratios(place: Place, challenger: Model, champion: Model, inputs: Sequence[Inputs]) -> list[float]:
+def timed_pairs(
+    place: Place, challenger: Model, champion: Model, inputs: Sequence[Inputs]
+) -> list[tuple[float, float]]:
+    """One round: the seconds of each, in turns that lie next to each other."""
+
     def turn(model: Model) -> float:
         if (first := place.turn(model, inputs, 0)) > _LONG_RUN_SECONDS:
             return first
@@ -113,10 +119,10 @@ def _ratios(place: Place, challenger: Model, champion: Model, inputs: Sequence[I
 
     turns = take_turns({"ours": partial(turn, challenger), "theirs": partial(turn, champion)})
     # The first pair warms up.
-    return [seconds["theirs"] / seconds["ours"] for seconds in islice(turns, 1, 1 + _PAIRS)]
+    return [(seconds["ours"], seconds["theirs"]) for seconds in islice(turns, 1, 1 + _PAIRS)]
 
 
-def _shared(one: Model, other: Model) -> list[Inputs]:
+def shared_inputs(one: Model, other: Model) -> list[Inputs]:
     """A sample of each bucket of either model that both take."""
     shared: dict[str, Inputs] = {}
     for model, rival in ((one, other), (other, one)):

@@ -4,7 +4,10 @@ import shlex
 from collections.abc import Collection
 from typing import Literal
 
+from pydantic import computed_field
+
 from tvmflow.ops.promotion.options import PromotionOptions
+from tvmflow.ops.report import words
 from tvmflow.support.credentials import scrub
 from tvmflow.support.fields import Frozen
 from tvmflow_runtime.hardware import Hardware
@@ -63,11 +66,40 @@ class Speedup(Frozen):
         return f"{self.median:.3f}x the speed ({self.low:.3f} to {self.high:.3f}, {self.pairs} pairs of turns)"
 
 
+class Difference(Frozen):
+    """How far a bundle's outputs are from another's, on the same inputs."""
+
+    samples: int
+    # For each output of both, the largest difference as a fraction of the other bundle's largest value.
+    # None if they differ in shape or type, or in where NaN and infinity are.
+    outputs: dict[str, float | None]
+    # As for an accuracy goal: snr, cosine and top1.
+    measured: dict[str, float]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def relative_error(self) -> float | None:
+        """That of the worst output."""
+        errors = [error for error in self.outputs.values() if error is not None]
+        return max(errors) if len(errors) == len(self.outputs) else None
+
+    def __str__(self) -> str:
+        samples = words.count(self.samples, "sample")
+        if (error := self.relative_error) is None:
+            name = next(name for name, error in self.outputs.items() if error is None)
+            return f"the output {name!r} differs in shape or type, or in where NaN and infinity are"
+        if not error:
+            return f"the outputs are equal on {samples}"
+        measured = f"snr {self.measured['snr']:.1f} dB"
+        return f"the outputs differ by up to {error:.1e} of their largest value on {samples} ({measured})"
+
+
 class Comparison(Frozen):
     """What came of running a challenger beside the champion."""
 
     # Over the shapes that both run. None if there are none.
     speedup: Speedup | None = None
+    difference: Difference | None = None
     # Why the champion does not run.
     problem: str | None = None
 
@@ -94,6 +126,7 @@ class Decision(Frozen):
     # The champion that it was judged against.
     champion_version: int | None = None
     speedup: Speedup | None = None
+    difference: Difference | None = None
 
     @property
     def verdict(self) -> str:
@@ -117,6 +150,7 @@ def decide(
     `held` has the model keys that a rollback rejected.
     """
     speedup, bar = comparison.speedup if comparison else None, 1 + options.promotion_margin
+    difference = comparison.difference if comparison else None
     slower = speedup is not None and speedup.high < 1 / bar
 
     def verdict(promoted: bool, cause: Cause, reason: str) -> Decision:
@@ -128,6 +162,7 @@ def decide(
             version=challenger.number,
             champion_version=champion.number if champion else None,
             speedup=speedup,
+            difference=difference,
         )
 
     if not options.promote:
@@ -150,7 +185,8 @@ def decide(
         if champion.started > challenger.started:
             return verdict(False, "superseded", f"{rival} has other weights, and its run began later")
         if change or comparison:  # else a newer tvmflow built it, and what its callers rely on is unknown
-            return verdict(True, "changed_model", f"the model's weights or outputs differ from those of {rival}")
+            changed = f"the model's weights or outputs differ from those of {rival}"
+            return verdict(True, "changed_model", f"{changed}: {difference}" if difference else changed)
     if change and change.shortfall:
         return verdict(True, "more_accurate", f"{rival} has {change.shortfall}")
     if comparison is None:

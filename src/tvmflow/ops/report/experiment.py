@@ -13,6 +13,7 @@ from tvmflow.ops.job import Job
 from tvmflow.ops.report.summary import Summary
 from tvmflow.ops.stages import StoredModel
 from tvmflow_runtime.hardware import Hardware
+from tvmflow_runtime.manifest import Manifest
 
 _PACKAGES = {"tvmflow": "tvmflow", "tvm": "apache-tvm", "onnx": "onnx", "onnxruntime": "onnxruntime"}
 _STATISTICS = ("mean", "std", "p50", "p90", "p99")
@@ -33,12 +34,25 @@ def params(job: Job, model: StoredModel, hardware: Hardware) -> dict[str, str]:
     return {key: value if isinstance(value, str) else json.dumps(value) for key, value in values.items()}
 
 
+def adopted_params(job: Job, manifest: Manifest) -> dict[str, str]:
+    """The same names for a bundle that was built elsewhere. What its manifest does not say is empty."""
+    names = [port.name for port in manifest.given_inputs]
+    buckets = tuple(dict(zip(names, shapes, strict=False)) for shapes in manifest.input_shapes)
+    model = StoredModel(spec=job.specs[0], uri="", source_sha256=manifest.source_sha256, buckets=buckets)
+    known = ("name", "job", "model", "threads", "model_sha256", "buckets", "hardware")
+    values = params(job, model, manifest.hardware)
+    values = {key: value if key.partition(".")[0] in known else "" for key, value in values.items()}
+    versions = {name: manifest.versions.get(name, "") for name in _PACKAGES}
+    return values | {"target": manifest.target, "executor": manifest.executor} | _prefixed("version", versions)
+
+
 def metrics(summary: Summary) -> dict[str, float]:
     """What a run has not measured is NaN."""
     decision = summary.promotion
     values: dict[str, float | None] = {
         "speedup_vs_onnxruntime": summary.speedup_vs_onnxruntime,
         "speedup_vs_champion": decision.speedup.median if decision and decision.speedup else None,
+        "difference_vs_champion": decision.difference.relative_error if decision and decision.difference else None,
         "speedup_vs_untuned": summary.race.speedup if summary.race else None,
         "tuned_won": summary.race.winner == "tuned" if summary.race else None,
         "relative_error": summary.relative_error,

@@ -10,6 +10,7 @@ from tvmflow.evaluation.race_result import Race
 from tvmflow.evaluation.timing import OURS
 from tvmflow.ops.accuracy.choice import Tried
 from tvmflow.ops.promotion.rule import Decision
+from tvmflow.ops.report import words
 from tvmflow.support.fields import Frozen
 from tvmflow_runtime.manifest import Accuracy
 
@@ -58,6 +59,22 @@ class Summary(Frozen):
     @property
     def speedup_vs_onnxruntime(self) -> float | None:
         return speedup(self.benchmarks, "onnxruntime")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def peer_failures(self) -> dict[str, str]:
+        others = [benchmark for benchmark in self.sizes.values() if not benchmark.is_of_a_bucket]
+        return peer_failures([*self.benchmarks, *others])
+
+
+def peer_failures(benchmarks: Sequence[Benchmark]) -> dict[str, str]:
+    """Each peer that could not run, with its first reason. Names the shapes if it ran at others."""
+    failures: dict[str, str] = {}
+    for benchmark in benchmarks:
+        for peer, reason in benchmark.skipped.items():
+            ran_elsewhere = any(peer in other.timings for other in benchmarks)
+            failures.setdefault(peer, f"at {words.shapes(benchmark.shapes)}, {reason}" if ran_elsewhere else reason)
+    return failures
 
 
 def mean_latency(benchmarks: Sequence[Benchmark], name: str) -> float | None:

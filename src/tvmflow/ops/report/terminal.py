@@ -10,7 +10,7 @@ from rich.text import Text
 from tvmflow.evaluation import Benchmark
 from tvmflow.evaluation.timing import OURS
 from tvmflow.ops.report import words
-from tvmflow.ops.report.summary import PEER_NAMES, Summary, speedup
+from tvmflow.ops.report.summary import PEER_NAMES, Summary, peer_failures, speedup
 
 _SHOWN_INPUTS = 3
 
@@ -60,18 +60,18 @@ def print_benchmarks(console: Console, name: str, benchmarks: Sequence[Benchmark
         if ratio := speedup(benchmarks, peer):
             style = "bold green" if ratio >= 1.05 else "bold yellow"
             console.print(Text.assemble(f"{name} is ", (words.comparison(ratio, title), style)), soft_wrap=True)
-        elif reason := next((b.skipped[peer] for b in benchmarks if peer in b.skipped), None):
+        elif reason := peer_failures(benchmarks).get(peer):
             console.print(f"{title} cannot run {name}, so there is no comparison: {reason}", soft_wrap=True)
 
 
 def print_sizes(console: Console, sizes: Mapping[str, Benchmark]) -> None:
     if len(sizes) < 2:
         return
-    peers = [peer for peer in PEER_NAMES if all(peer in benchmark.timings for benchmark in sizes.values())]
+    peers = [peer for peer in PEER_NAMES if any(peer in benchmark.timings for benchmark in sizes.values())]
     rows = [
         [name, words.shapes(dict(list(b.shapes.items())[:_SHOWN_INPUTS]))]
-        + [words.duration(b.timings[runtime].p50_ms / 1e3) for runtime in (OURS, *peers)]
-        + [f"{b.speedup(peer):.2f}x" for peer in peers]
+        + [words.duration(b.timings[r].p50_ms / 1e3) if r in b.timings else "failed" for r in (OURS, *peers)]
+        + [f"{b.speedup(peer):.2f}x" if peer in b.timings else "-" for peer in peers]
         for name, b in sizes.items()
     ]
     columns = [f"{PEER_NAMES[peer]}>" for peer in peers] + [f"over {PEER_NAMES[peer]}>" for peer in peers]
