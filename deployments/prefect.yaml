@@ -26,11 +26,8 @@ deployments:
     schedules:
       - cron: "0 3 * * *"
         timezone: UTC
-    # A run that falls due while the last one goes on is dropped. Retunes of one model that start
-    # from other deployments or from the command line wait for each other through the store.
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
+    # Set no concurrency limit: a reboot can leave its slot taken. The flow itself drops a scheduled run
+    # that falls due while the last one goes on, and other retunes of one model wait for each other.
     # The keys of a job file. Copy this deployment, under another name, for each job.
     parameters:
       job:

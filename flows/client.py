@@ -14,6 +14,7 @@ from tvmflow.support.settings import Settings
 if TYPE_CHECKING:
     from prefect.client.orchestration import SyncPrefectClient
 
+POOL = "tvmflow"
 FLOWS = {"name": {"any_": ["optimize", "retune"]}}
 # The server's own limit on one answer, which it applies silently.
 _PAGE = 200

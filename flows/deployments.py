@@ -3,55 +3,34 @@
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from prefect import Flow
 from prefect.blocks.webhook import Webhook
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
-from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
-from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
+from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.events.actions import CallWebhook
 from prefect.events.schemas.automations import AutomationCore, EventTrigger
-from prefect.exceptions import ObjectAlreadyExists
+from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.workers.process import ProcessWorker
-from pydantic import SecretStr, TypeAdapter, ValidationError
+from pydantic import SecretStr
 
-from tvmflow.flows import form
-from tvmflow.flows.client import pages
+from tvmflow.flows import form, schedules
+from tvmflow.flows.client import POOL, pages
 from tvmflow.flows.optimize import optimize
 from tvmflow.flows.retune import retune
+from tvmflow.flows.schedules import FROM_JOB_FILE, schedule_of
 from tvmflow.ops.job import Job
+from tvmflow.ops.report import words
 from tvmflow.support import credentials
 from tvmflow.support.errors import InputError
 from tvmflow.support.files import slug
 from tvmflow.tasks import events
-from tvmflow.tuning.options import Duration
 
-POOL = "tvmflow"
-_FROM_JOB_FILE = "job-file"
 _NOTIFIER = "tvmflow-notify"
 # Slack, Mattermost and Rocket.Chat show `text`.
 _MESSAGE = '{"event": {{ event.event | tojson }}, "text": {{ event.payload.text | tojson }}}'
-
-
-def schedule_of(job: Job) -> CronSchedule | IntervalSchedule:
-    words = (job.schedule or "").split()
-    try:
-        if len(words) > 4 or (words and words[0].startswith("@")):
-            has_zone = len(words) == (2 if words[0].startswith("@") else 6)
-            if len(cron := words[:-1] if has_zone else words) in (1, 5):
-                return CronSchedule(cron=" ".join(cron), timezone=words[-1] if has_zone else "UTC")
-        elif (seconds := TypeAdapter(Duration).validate_python(" ".join(words).lower())) >= 1:
-            return IntervalSchedule(interval=timedelta(seconds=seconds))
-    except (ValidationError, OverflowError):
-        pass
-    raise InputError(
-        f"{job.label}: the schedule {job.schedule!r} is neither an interval such as 12h "
-        "nor cron such as '0 3 * * *' or '0 3 * * * Europe/Berlin'"
-    )
 
 
 def check(jobs: Sequence[Job]) -> None:
@@ -71,28 +50,14 @@ def register(client: SyncPrefectClient, jobs: Sequence[Job]) -> list[str]:
     template = ProcessWorker.get_default_base_job_template()
     with suppress(ObjectAlreadyExists):
         client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template))
-    lines = [f"{_deploy(client, flow, flow.name)}, on demand" for flow in (optimize, retune)]
-    for job in jobs:
-        name = _deploy(
-            client,
-            retune,
-            slug(job.label),
-            parameters={"job": form.values(job)},
-            # With no `active`, a schedule that was paused in the UI stays paused.
-            schedules=[DeploymentScheduleCreate(schedule=schedule_of(job))] if job.schedule else [],
-            tags=[_FROM_JOB_FILE],
-            # A run that falls due while the last one goes on is dropped, so that none pile up.
-            concurrency_limit=1,
-            concurrency_options=ConcurrencyOptions(collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
-        )
-        lines.append(f"{name}, {job.schedule or 'on demand'}")
-    return lines
+    lines = [_deploy(client, flow, flow.name) for flow in (optimize, retune)]
+    return lines + [_deploy(client, retune, slug(job.label), job) for job in jobs]
 
 
 def remove_others(client: SyncPrefectClient, jobs: Sequence[Job]) -> list[str]:
     """Delete the deployments of job files that are no longer given. Their past runs stay."""
     wanted = {slug(job.label) for job in jobs}
-    ours = pages(client, "deployments", deployments={"tags": {"all_": [_FROM_JOB_FILE]}})
+    ours = pages(client, "deployments", deployments={"tags": {"all_": [FROM_JOB_FILE]}})
     stale = [deployment for deployment in ours if deployment["name"] not in wanted]
     for deployment in stale:
         client.delete_deployment(deployment["id"])
@@ -100,12 +65,12 @@ def remove_others(client: SyncPrefectClient, jobs: Sequence[Job]) -> list[str]:
 
 
 def notify(client: SyncPrefectClient, url: SecretStr) -> None:
-    """Have the server post each regression and failure to a webhook."""
+    """Have the server post each regression, failure and missed schedule to a webhook."""
     block = Webhook(url=url, headers={"Content-Type": "application/json"}).save(_NOTIFIER, overwrite=True)
     automation = AutomationCore(
         name=_NOTIFIER,
-        description="Posts regressions and failures to TVMFLOW_WEBHOOK_URL.",
-        trigger=EventTrigger(expect={events.REGRESSION, events.FAILURE}, for_each={"prefect.resource.id"}),
+        description="Posts regressions, failures and missed schedules to TVMFLOW_WEBHOOK_URL.",
+        trigger=EventTrigger(expect=set(events.ALARMS), for_each={"prefect.resource.id"}),
         actions=[CallWebhook(block_document_id=block, payload=_MESSAGE)],
     )
     if existing := client.read_automations_by_name(_NOTIFIER):
@@ -114,19 +79,29 @@ def notify(client: SyncPrefectClient, url: SecretStr) -> None:
         client.create_automation(automation)
 
 
-def _deploy(client: SyncPrefectClient, flow: Flow[..., Any], name: str, **options: Any) -> str:
-    client.create_deployment(
-        client.create_flow(flow),
-        name,
-        description=flow.description,
-        entrypoint=f"{flow.fn.__module__}.{flow.fn.__name__}",
-        pull_steps=[],
-        work_pool_name=POOL,
+def _deploy(client: SyncPrefectClient, flow: Flow[..., Any], name: str, job: Job | None = None) -> str:
+    settings: dict[str, Any] = {
+        "description": flow.description,
+        "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",
+        "pull_steps": [],
+        "work_pool_name": POOL,
         # By name and not by path: a worker on another machine may take the run.
-        job_variables={"command": f"{Path(sys.executable).name} -m tvmflow.flows.engine"},
-        parameter_openapi_schema=flow.parameters.model_dump_for_openapi(),
+        "job_variables": {"command": f"{Path(sys.executable).name} -m tvmflow.flows.engine"},
+        "parameter_openapi_schema": flow.parameters.model_dump_for_openapi(),
         # The job checks itself, and takes more spellings than its schema does.
-        enforce_parameter_schema=False,
-        **options,
-    )
-    return f"{flow.name}/{name}"
+        "enforce_parameter_schema": False,
+    }
+    if job:
+        settings |= {"parameters": {"job": form.values(job)}, "tags": [FROM_JOB_FILE], "concurrency_limit": None}
+    try:
+        present = client.read_deployment_by_name(f"{flow.name}/{name}")
+    except ObjectNotFound:
+        deployment_id = client.create_deployment(client.create_flow(flow), name, **settings)
+    else:
+        # Creating it again would delete all of its schedules.
+        deployment_id = present.id
+        settings["tags"] = list(dict.fromkeys([*present.tags, *settings.get("tags", ())]))
+        client.request("PATCH", "/deployments/{id}", path_params={"id": deployment_id}, json=settings)
+    others = schedules.follow(client, deployment_id, schedule_of(job) if job and job.schedule else None)
+    added = f", and on {words.count(others, 'schedule')} from the UI" if others else ""
+    return f"{flow.name}/{name}, {(job and job.schedule) or 'on demand'}{added}"

@@ -6,22 +6,29 @@ budget could not be typed as 10m.
 
 from typing import Annotated, Any
 
-from pydantic import WithJsonSchema
+from pydantic import BeforeValidator, WithJsonSchema
 
 from tvmflow.ops.job import Job, is_duration
+from tvmflow.ops.spelling import FORM
+from tvmflow.support.errors import InputError
 
 _FIRST = ("model", "budget", "trials", "threads", "name", "shape", "dim", "input_name", "output_name", "strategy")
 # These concern the command, not a run.
 _HIDDEN = ("schedule", "print_json")
-_JSON_HELP = {
-    "shape": 'Each input\'s shape, such as {"x": [1, 3, 224, 224]}. A list of shapes gives a bucket for each.',
-    "dim": 'Values of symbolic dimensions, one bucket each, such as {"length": [64, 128]}.',
+# Values by name, which may be typed as for their flag, or as JSON.
+_NAMED_HELP = {
+    "shape": "Each input's shape, such as x=1,3,224,224 mask=1,224. Naming an input again adds a bucket.",
+    "dim": "Values of symbolic dimensions, one bucket each, such as length=64,128.",
+    "dim_range": "The sizes of dimensions in the general build, such as length=1:512 height=32:1024:32.",
 }
+_TEXT_OR_JSON = [{"type": "string", "title": "Text"}, {"type": "object", "title": "JSON"}]
 
 
 def values(job: Job) -> dict[str, Any]:
     """The job as it is filled into the form."""
     given = job.model_dump(mode="json", exclude_defaults=True, exclude=set(_HIDDEN))
+    if job.dim_range:
+        given["dim_range"] = "; ".join(job.dim_range)
     return {name: _duration(value) if is_duration(name) else value for name, value in given.items()}
 
 
@@ -43,11 +50,13 @@ def _field(name: str, schema: dict[str, Any], definitions: dict[str, Any]) -> di
     if len(kinds) == 1:
         del field["anyOf"]
         field |= kinds[0]
-    if name in _JSON_HELP:
-        return {"type": "object", "title": field["title"], "description": _JSON_HELP[name]}
+    if name in _NAMED_HELP:
+        return {"anyOf": _TEXT_OR_JSON, "title": field["title"], "description": _NAMED_HELP[name]}
     if name in Job.model_fields and is_duration(name):
         default = {"default": _duration(field["default"])} if "default" in field else {}
         return {"type": "string", "title": field["title"], "description": field["description"]} | default
+    if "description" in field:
+        field["description"] = FORM.rewrite(field["description"])
     if reference := field.get("items", {}).get("$ref"):
         field["items"] = _form(definitions[reference.rpartition("/")[2]], definitions)
     return field
@@ -57,5 +66,15 @@ def _duration(seconds: float) -> str:
     return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
 
 
+def _submitted(given: Any) -> Any:
+    """A field that was filled in and cleared again arrives as empty text."""
+    if not isinstance(given, dict):
+        return given
+    try:
+        return Job.parse({name: value for name, value in given.items() if value != ""}, spelling=FORM)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
 _schema = Job.model_json_schema()
-JobForm = Annotated[Job, WithJsonSchema(_form(_schema, _schema.get("$defs", {})))]
+JobForm = Annotated[Job, BeforeValidator(_submitted), WithJsonSchema(_form(_schema, _schema.get("$defs", {})))]

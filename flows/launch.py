@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from tvmflow.flows import client as prefect_client
 from tvmflow.flows import home
 from tvmflow.flows.server import TemporaryServer
+from tvmflow.ops import spelling
 from tvmflow.ops.accuracy.goal import Metric
 from tvmflow.ops.job import Job
 from tvmflow.ops.report.display import Display
@@ -40,9 +41,10 @@ def optimize(
     `objective` takes each model's name and estimated seconds per run, and gives the number that the search
     lowers. The default is the weighted sum. `metric` is the function for a goal such as `accuracy="metric=0.9"`.
     """
-    job.check_files()
-    with launched("optimize", [job], objective=objective, metric=metric) as run:
-        summaries = run(job)
+    with spelling.used(spelling.KEYS):
+        job.check_files()
+        with launched("optimize", [job], objective=objective, metric=metric) as run:
+            summaries = run(job)
     return summaries if job.models else summaries[0]
 
 

@@ -2,9 +2,11 @@
 
 import time
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
+from typing import Any
 
+from prefect import State
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
@@ -12,7 +14,7 @@ from prefect.states import Cancelled
 
 from tvmflow import records
 from tvmflow.bundle.opening import locate
-from tvmflow.flows.client import pages
+from tvmflow.flows import schedules
 from tvmflow.flows.form import JobForm
 from tvmflow.flows.optimize import Prepared, improve, prepare
 from tvmflow.flows.running import job_flow, running
@@ -30,13 +32,17 @@ from tvmflow_runtime import files
 
 
 @job_flow("retune")
-def retune(job: JobForm) -> list[Retuned]:
+def retune(job: JobForm) -> list[Retuned] | State[Any]:
     """Search on from the stored records, and promote the build if it beats the champion.
 
     A retune rests while the model, the hardware, TVM and the job stay the same and searches have stopped gaining.
     """
     with running() as stack:
-        stack.callback(_cancel_overdue_runs)
+        context = FlowRunContext.get()
+        assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
+        if schedules.skips(context.client, context.flow_run):
+            return Cancelled(message=schedules.SKIPPED)
+        stack.callback(schedules.cancel_overdue, context.client, context.flow_run)
         _wait_for_other_retunes(job, stack)
         work = prepare(job, stack)
         with session.current().display.step("review") as step:
@@ -106,25 +112,11 @@ def _delivered(job: Job, spec: ModelSpec, built: Summary, work: Prepared) -> Sum
     return built.model_copy(update={"bundle": stages.deliver(uri, spec, job.records)})
 
 
-def _cancel_overdue_runs() -> None:
-    """Those that fell due while the worker was busy with this one would otherwise pile up."""
-    context = FlowRunContext.get()
-    assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
-    if context.flow_run.auto_scheduled:
-        overdue = {
-            "deployment_id": {"any_": [str(context.flow_run.deployment_id)]},
-            "state": {"type": {"any_": ["SCHEDULED"]}},
-            "expected_start_time": {"before_": datetime.now(UTC).isoformat()},
-        }
-        for run in pages(context.client, "flow_runs", flow_runs=overdue, sort="ID_DESC"):
-            if run["auto_scheduled"]:
-                context.client.set_flow_run_state(run["id"], Cancelled(message="It fell due during the last retune."))
-
-
 def _rested(job: Job, spec: ModelSpec, champion: Summary, reason: str) -> Summary:
     now = {
         "bundle": stages.deliver(champion.store_uri, spec, job.records),
         "flow_run_id": str(flow_run.id),
+        "report": champion.report if champion.report and Path(champion.report).exists() else None,
         "promoted": False,
         "promotion": None,
         "trials": {"measured": 0, "failed": 0},

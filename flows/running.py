@@ -6,10 +6,12 @@ from typing import ParamSpec, TypeVar
 
 from prefect import Flow, flow
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from tvmflow.flows import home, recovery
+from tvmflow.flows import home, recovery, schedules
+from tvmflow.ops import spelling
 from tvmflow.support import credentials
 from tvmflow.tasks import events, session
 from tvmflow.tasks.progress import PrefectDisplay
@@ -37,6 +39,7 @@ def running() -> Iterator[ExitStack]:
     context = FlowRunContext.get()
     assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
     with session.current().active() as current, credentials.scrubbed_errors(), ExitStack() as stack:
+        stack.enter_context(spelling.used(_spelling_of(context.flow_run)))
         stack.enter_context(recovery.heartbeats(context.client, context.flow_run.id))
         home.check()
         recovery.close_dead_runs(context.client)
@@ -44,3 +47,10 @@ def running() -> Iterator[ExitStack]:
         current.display = display = PrefectDisplay(current.display, current.cancel)
         stack.enter_context(display.shown())
         yield stack
+
+
+def _spelling_of(run: FlowRun) -> spelling.Spelling:
+    if not run.deployment_id:
+        return spelling.current
+    is_from_a_file = run.auto_scheduled and run.created_by and run.created_by.display_value == schedules.FROM_JOB_FILE
+    return spelling.KEYS if is_from_a_file else spelling.FORM

@@ -5,8 +5,9 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import psutil
 from filelock import lock_descriptor
@@ -21,7 +22,10 @@ from tvmflow.support.files import locked
 from tvmflow.support.lazy import long_lived
 from tvmflow.support.settings import ADDRESSES_FILE, Addresses, Settings
 
-_STOP_SECONDS = 30
+if TYPE_CHECKING:
+    from prefect.client.orchestration import SyncPrefectClient
+
+_STOP_SECONDS, _WATCH_SECONDS = 30, 60
 
 
 def up(
@@ -69,7 +73,7 @@ def up(
             "deployments": "\n".join(lines),
             "earlier runs": str(prefect_client.count_runs(client)),
         }
-        _work(deployments.POOL, limit, servers, lambda: announce(credentials.scrub_values(rows)))
+        _work(limit, servers, partial(_watch, client), lambda: announce(credentials.scrub_values(rows)))
         addresses.truncate(0)
         recovery.close_dead_runs(client)
         if prefect:
@@ -102,9 +106,22 @@ def _claimed(path: Path) -> Iterator[TextIO]:
         yield file
 
 
-def _work(pool: str, limit: int, servers: Sequence[Server], on_start: Callable[[], None]) -> None:
+def _watch(client: "SyncPrefectClient") -> None:
+    """Just after a reboot, a dead run cannot be told from one in another container. Later it can."""
+    import httpx
+    from prefect.exceptions import ObjectNotFound
+
+    from tvmflow.flows import recovery, schedules
+
+    with suppress(httpx.HTTPError, ObjectNotFound):  # the next look makes up for it
+        recovery.close_dead_runs(client)
+        schedules.report_overdue(client)
+
+
+def _work(limit: int, servers: Sequence[Server], watch: Callable[[], None], on_start: Callable[[], None]) -> None:
     """Run Prefect's worker until a signal comes or a server ends, and then end the flow runs that it started."""
     import anyio
+    import anyio.to_thread
     from prefect.workers.process import ProcessWorker
 
     signals: list[int] = []
@@ -118,9 +135,15 @@ def _work(pool: str, limit: int, servers: Sequence[Server], on_start: Callable[[
         others = {server.process.pid for server in servers}
         return [child for child in psutil.Process().children() if child.pid not in others]
 
+    async def keep_watch() -> None:
+        while True:
+            await anyio.sleep(_WATCH_SECONDS)
+            await anyio.to_thread.run_sync(watch, abandon_on_cancel=True)
+
     async def work() -> None:
         async with anyio.create_task_group() as group:
-            group.start_soon(ProcessWorker(pool, limit=limit).start, False, False, lambda _: None)
+            group.start_soon(ProcessWorker(prefect_client.POOL, limit=limit).start, False, False, lambda _: None)
+            group.start_soon(keep_watch)
             on_start()
             while not signals and not ended():
                 await anyio.sleep(0.2)

@@ -8,13 +8,16 @@ from prefect import State, get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.events import Event, RelatedResource, Resource
 
+from tvmflow.ops.report import words
 from tvmflow.ops.report.summary import Summary
 from tvmflow.support.credentials import scrub
 from tvmflow.support.files import slug
 from tvmflow.tasks import session
 
 log = logging.getLogger(__name__)
-PROMOTION, REGRESSION, FAILURE = "tvmflow.ops.promotion", "tvmflow.regression", "tvmflow.failure"
+PROMOTION, REGRESSION, FAILURE = "tvmflow.promotion", "tvmflow.regression", "tvmflow.failure"
+SKIPPED, OVERDUE = "tvmflow.skipped", "tvmflow.overdue"
+ALARMS = (REGRESSION, FAILURE, SKIPPED, OVERDUE)
 _LONGEST_TEXT = 2000
 
 
@@ -31,6 +34,15 @@ def decided(summary: Summary) -> None:
 
 def failure(name: str, flow_run_id: str, reason: str) -> None:
     _emit(FAILURE, name, flow_run_id, f"failed: {reason}", {"reason": scrub(reason)[:_LONGEST_TEXT]})
+
+
+def skipped(name: str, flow_run_id: str, count: int) -> None:
+    text = f"skipped {words.count(count, 'scheduled run')}, since its last retune was still going on"
+    _emit(SKIPPED, name, flow_run_id, text, {"count": count})
+
+
+def overdue(name: str, flow_run_id: str, text: str) -> None:
+    _emit(OVERDUE, name, flow_run_id, text, {})
 
 
 def report_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:

@@ -9,6 +9,7 @@ from prefect import State, Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 
+from tvmflow.ops import spelling
 from tvmflow.store import UnavailableError
 from tvmflow.support import credentials
 
@@ -27,7 +28,7 @@ def flow_step(name: str, run_name: str) -> Callable[[Callable[P, T]], Task[P, T]
         # Prefect stores an error's text with the task's state.
         @functools.wraps(function)
         def scrubbed(*args: P.args, **kwargs: P.kwargs) -> T:
-            with credentials.scrubbed_errors():
+            with credentials.scrubbed_errors(), spelling.rewritten_errors():
                 return function(*args, **kwargs)
 
         return task(

@@ -15,6 +15,7 @@ from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.context import FlowRunContext
 from prefect.exceptions import ObjectNotFound
 
+from tvmflow.ops import spelling
 from tvmflow.ops.report import words
 from tvmflow.ops.report.display import Display, Step, search_status
 
@@ -123,7 +124,7 @@ class PrefectDisplay(Display):
 
         class Forward(logging.Handler):
             def emit(self, record: logging.LogRecord) -> None:
-                run_log(record.getMessage(), record.levelno)
+                run_log(spelling.current.rewrite(record.getMessage()), record.levelno)
 
         handler = Forward(logging.WARNING)
         logging.getLogger("tvmflow").addHandler(handler)

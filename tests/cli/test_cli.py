@@ -16,8 +16,9 @@ from tests import CHECKOUT
 from tests.flows import models
 from tvmflow import records
 from tvmflow.cli.app import app
-from tvmflow.ops.job import Job, flag
+from tvmflow.ops.job import Job
 from tvmflow.ops.report import words
+from tvmflow.ops.spelling import flag
 from tvmflow.support import credentials
 
 
@@ -161,6 +162,8 @@ def test_the_verdict_is_plain(speedup, verdict):
     [
         ("postgresql://me:p@ss@db:5432/x?password=y", "postgresql://db:5432/x"),
         ("at 'https://a:b@host/x' and s3://bucket/me@home", "at 'https://host/x' and s3://bucket/me@home"),
+        ("(http://h/#/runs/1?workflowType=machine_learning)", "(http://h/#/runs/1?workflowType=machine_learning)"),
+        ("http://h/?workflowType=machine_learning&key=k", "http://h/"),
         ("models:/net@champion", "models:/net@champion"),
         ("wrong key test-secret for test", "wrong key *** for test"),
         ("password open sesame! is refused", "password *** is refused"),

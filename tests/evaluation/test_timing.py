@@ -1,5 +1,7 @@
+import copy
 from itertools import groupby
 
+import onnx
 import pytest
 
 import tvmflow
@@ -58,3 +60,12 @@ def test_the_profile_accounts_for_every_call(encoder):
     assert largest.gflops * largest.ms * 1e6 == pytest.approx(2 * 9 * 32 * 48, rel=0.1)
     assert largest.fraction_of_peak == pytest.approx(largest.gflops / profile.peak_gflops)
     assert largest.summary in str(profile)
+
+
+def test_onnx_runtime_takes_unequal_axes_of_one_name(tmp_path):
+    """As in PaddleOCR's direction classifier. The weights are in a file of their own."""
+    model = models.parse("net(float[1, 3, n, n] x) => (float[1, 4, a, b] y) { y = Conv(x, w) }", w=(4, 3, 1, 1))
+    inputs, whole = {"x": models.normal(1, 3, 4, 9)}, copy.deepcopy(model)
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0)
+    (y,) = evaluation.PEERS["onnxruntime"](tmp_path / "model.onnx", inputs, 1)()
+    models.assert_matches({"y": y}, whole, inputs)

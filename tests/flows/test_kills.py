@@ -106,5 +106,5 @@ def test_retunes_of_a_model_take_turns_and_cancel_ends_one(start, model, prefect
     assert second.wait() == 0, second.err
     assert (prefect.state(searching), prefect.state(waiting)) == ("CANCELLED", "COMPLETED")
     assert [run.info.status for run in mlflow_runs("turns")] == ["KILLED", "FINISHED"]
-    wait_for(lambda: prefect.events("tvmflow.ops.promotion", waiting))
+    wait_for(lambda: prefect.events("tvmflow.promotion", waiting))
     assert not prefect.events("tvmflow.failure", searching)

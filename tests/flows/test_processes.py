@@ -51,7 +51,7 @@ def test_first_runs_share_a_fresh_home_and_end_by_ctrl_c(start, model, home):
     assert set(states) == {"COMPLETED"} and "publish-once" in prefect("select name from task_run")
     assert "RUNNING" not in prefect("select state_type from task_run")
     events = prefect(f"select event from events where related like '%{run}%'")
-    assert events.count("prefect.task-run.Completed") == len(states) and events.count("tvmflow.ops.promotion") == 1
+    assert events.count("prefect.task-run.Completed") == len(states) and events.count("tvmflow.promotion") == 1
     assert not prefect("select id from events where event = 'tvmflow.failure'")
 
 

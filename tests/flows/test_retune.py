@@ -65,7 +65,7 @@ def test_a_slower_build_of_new_weights_is_both_a_promotion_and_a_regression(monk
     monkeypatch.setattr(events, "_emit", lambda event, *_: emitted.append(event))
     decision = Decision(promoted=True, regression=True, cause="changed_model", reason="")
     events.decided(SimpleNamespace(promotion=decision, name="net", flow_run_id="", mlflow_run_id=""))
-    assert emitted == ["tvmflow.ops.promotion", "tvmflow.regression"]
+    assert emitted == ["tvmflow.promotion", "tvmflow.regression"]
 
 
 def test_a_run_of_another_container_is_closed_once_it_has_gone_silent(prefect_url):

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
-from datetime import timedelta
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
@@ -57,7 +57,6 @@ def up(tiny, tmp_path, webhook, monkeypatch):
         "--job=job.yaml",
         "--prefect-port=0",
         "--mlflow-port=0",
-        "--limit=2",
     ]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, cwd=tmp_path, text=True, start_new_session=True, **pipes) as process:
@@ -90,13 +89,18 @@ def test_up_serves_schedules_cancels_notifies_and_stops(up, start, model, webhoo
         filters = {"deployments": {"id": {"any_": [nightly["id"]]}}, "flow_runs": {"state": {"type": {"any_": states}}}}
         return prefect.post("/flow_runs/filter", **filters, sort="START_TIME_ASC")
 
-    assert "concurrency" in wait_for(lambda: scheduled("CANCELLED"))[0]["state"]["message"]
-    httpx.post(f"{prefect.url}/deployments/{nightly['id']}/pause_deployment", timeout=300).raise_for_status()
+    wait_for(lambda: scheduled("RUNNING"))
+    overdue = min(scheduled("SCHEDULED"), key=lambda run: run["expected_start_time"])
+    wait_for(lambda: datetime.fromisoformat(overdue["expected_start_time"]) < datetime.now(UTC))
+    schedule = f"{prefect.url}/deployments/{nightly['id']}/schedules/{nightly['schedules'][0]['id']}"
+    httpx.patch(schedule, json={"active": False}, timeout=300).raise_for_status()
     fired = wait_for(lambda: scheduled("COMPLETED", "FAILED", "CRASHED"), pause=1)[0]
     assert (fired["name"], fired["state_type"], fired["auto_scheduled"]) == ("nightly", "COMPLETED", True), fired
+    assert prefect.state(overdue["id"]) == "CANCELLED" and not scheduled("SCHEDULED", "PENDING", "RUNNING")
+    assert webhook.get(timeout=PATIENCE_SECONDS)["text"].startswith("nightly skipped ")
     assert any(name.endswith("-round-1") for name in prefect.finished_tasks(fired["id"], "publish-nightly"))
     run = mlflow_runs("nightly")[0]
-    link = f"({mlflow_url}/#/experiments/{run.info.experiment_id}/runs/{run.info.run_id})"
+    link = f"({mlflow_url}/#/experiments/{run.info.experiment_id}/runs/{run.info.run_id}?workflowType=machine_learning)"
     assert link in prefect.artifacts(fired["id"])["nightly-mlflow"]["data"]
     assert run.data.tags["flow_run_url"] == f"{prefect_url}/runs/flow-run/{fired['id']}"
     report = httpx.get(
@@ -117,7 +121,7 @@ def test_up_serves_schedules_cancels_notifies_and_stops(up, start, model, webhoo
     wait_for(lambda: prefect.state(submitted) == "CANCELLED" and not family & set(session_of(up.pid)), pause=1)
     assert [run.info.status for run in mlflow_runs("small")] == ["KILLED"]
 
-    # Another command finds the server, and its failure is the first thing that the automation posts.
+    # Another command finds the server, and its failure is the next thing that the automation posts.
     model.write_bytes(b"")
     failed = start("retune", model, "--name", 'say "hi"')
     assert failed.wait() == 2 and prefect.runs('say "hi"')[0]["state_type"] == "FAILED"
@@ -166,7 +170,8 @@ def test_deployments_follow_the_job_files(prefect_url):
             assert prefect.post("/ui/schemas/validate", **form) == {"errors": [], "valid": True}
         fields = deployment["parameter_openapi_schema"]["properties"]["job"]["properties"]
         assert set(Job.model_fields) - set(fields) == {"schedule", "print_json"} and fields["model"]["position"] == 0
-        assert all(field["description"] and "anyOf" not in field for field in fields.values())
+        assert all(field["description"] and "--" not in field["description"] for field in fields.values())
+        assert {name for name, field in fields.items() if "anyOf" in field} == {"shape", "dim", "dim_range"}
         assert len(deployments.remove_others(connection, jobs[:1])) == len(jobs) - 1
     assert {left["name"] for left in prefect.post("/deployments/filter")} >= {"optimize", "retune", jobs[0].label}
     with pytest.raises(InputError, match="two deployments"):
@@ -181,9 +186,7 @@ def test_prefect_deploys_the_yaml_file(start, servers, prefect_url):
     command = start(file, prefect_url, prepare=_become_prefect_deploy)
     assert command.wait() == 0, command.out + command.err
     retune = prefect.get("/deployments/name/retune/retune")
-    assert (
-        retune["schedules"][0]["schedule"]["cron"] == "0 3 * * *" and retune["global_concurrency_limit"]["limit"] == 1
-    )
+    assert retune["schedules"][0]["schedule"]["cron"] == "0 3 * * *" and not retune["global_concurrency_limit"]
     assert Job.model_validate(retune["parameters"]["job"]).budget == 600
     form = prefect.get("/deployments/name/optimize/optimize")["parameter_openapi_schema"]
     assert form["properties"]["job"]["properties"]["model"]["position"] == 0
@@ -202,27 +205,3 @@ def _become_prefect_deploy():
             return prefect() or 0
 
     app.run = deploy
-
-
-@pytest.mark.parametrize(
-    ("text", "meaning"),
-    [
-        ("12H", {"interval": timedelta(hours=12)}),
-        ("0  3 * * *", {"cron": "0 3 * * *", "timezone": "UTC"}),
-        ("0 4 * * SUN Europe/Berlin", {"cron": "0 4 * * SUN", "timezone": "Europe/Berlin"}),
-        ("@daily Asia/Tokyo", {"cron": "@daily", "timezone": "Asia/Tokyo"}),
-        *(
-            (text, None)
-            for text in ("nightly", "0s", "0 3 * *", "61 3 * * *", "0 3 * * * Mars", "0 3 * * * * *", "@soon")
-        ),
-    ],
-)
-def test_schedules(text, meaning):
-    from tvmflow.flows.deployments import schedule_of
-
-    job = Job(model="net.onnx", schedule=text)
-    if meaning:
-        assert schedule_of(job).model_dump(include=set(meaning)) == meaning
-    else:
-        with pytest.raises(InputError, match="net: the schedule"):
-            schedule_of(job)

@@ -157,7 +157,7 @@ def test_the_vocoder_job():
     assert job.threads == 1 and job.shape == {job.input_name[0]: ((1, 192, 64),)}
 
 
-names = st.text("xé/=:0 ,", min_size=1).filter(lambda name: name == name.strip())
+names = st.text("xé/=:0 ,", min_size=1).filter(lambda name: name == name.strip() and not {"=", " "} <= set(name))
 extents = st.lists(st.integers(1, 10**6), min_size=1, max_size=5).map(tuple)
 
 

@@ -193,3 +193,22 @@ def test_the_command_is_a_dry_run_by_default(cli, local, put, home):  # noqa: F8
     left = [path.relative_to(local.root).as_posix() for path in local.root.rglob("*") if path.is_file()]
     assert sorted(left) == ["retunes/state.json", "task-index/entry"]
     assert cli("prune", "--days", "-1").status == cli("prune", "--days", "nan").status == 2
+
+
+def test_old_reports_failures_and_caches_go(local, home):
+    def write(*names):
+        for path in (home / name for name in names):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("x")
+        return set(names)
+
+    failure, again = (f"failures/{digit * 16}" for digit in "01")
+    write(f"reports/{'a' * 32}.html", f"{failure}/model.onnx", f"{failure}/sample.npz", f"{again}/model.onnx")
+    write("cache/libraries/old", "downloads/bucket/nets/old.onnx")
+    kept = write("reports/my notes.html", "failures/mine/model.onnx", "outbox/a/records/b", "mlflow/outbox/a/b.refused")
+    age(home)
+    kept |= write(f"reports/{'b' * 32}.html", f"{again}/model.onnx", "downloads/bucket/nets/new.onnx")
+    planned = prune(local, 30, Registry({}))
+    assert sorted((item.kind, item.bytes) for item in planned) == [*[("cache", 1)] * 2, ("failure", 2), ("report", 1)]
+    assert prune(local, 30, Registry({}), apply=True) == planned
+    assert {path.relative_to(home).as_posix() for path in home.rglob("*") if path.is_file()} == kept

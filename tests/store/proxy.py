@@ -1,6 +1,10 @@
 """A loopback proxy that stands before an S3 server and fails as real networks and servers do."""
 
+import base64
+import hashlib
 import http.client
+import os
+import ssl
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -8,14 +12,19 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Literal
 
-Fault = Literal["down", "503", "slow", "cut"]
+Fault = Literal["down", "503", "slow", "cut", "garble"]
 _UNAVAILABLE = b"<Error><Code>ServiceUnavailable</Code><Message>Service is unable to handle request.</Message></Error>"
+_UNCHECKED = b"<Error><Code>InvalidRequest</Code><Message>Content-MD5 is required.</Message></Error>"
 
 
 class Proxy(ThreadingHTTPServer):
-    def __init__(self, endpoint: str) -> None:
+    def __init__(self, endpoint: str, tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream, self.url = endpoint.removeprefix("http://"), f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket, self.url = tls.wrap_socket(self.socket, server_side=True), self.url.replace("http", "https")
+        # As a bucket with Object Lock does.
+        self.demands_checksums = False
         self.requests: Counter[str] = Counter()
         self.closing = threading.Event()
         self.heal()
@@ -49,7 +58,10 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = self.server.next_fault(self.requestline)
         self.close_connection = fault is not None
-        if fault == "slow":
+        md5 = base64.b64encode(hashlib.md5(body).digest()).decode()
+        if self.server.demands_checksums and self.command == "PUT" and self.headers["Content-MD5"] != md5:
+            self._answer(400, [("Content-Length", str(len(_UNCHECKED)))], _UNCHECKED)
+        elif fault == "slow":
             self.server.closing.wait()
         elif fault == "503":
             self._answer(503, [("Content-Length", str(len(_UNAVAILABLE))), ("Connection", "close")], _UNAVAILABLE)
@@ -61,7 +73,9 @@ class _Handler(BaseHTTPRequestHandler):
             upstream.close()
             headers = [(name, value) for name, value in response.getheaders() if name != "Transfer-Encoding"]
             headers += [] if response.getheader("Content-Length") else [("Content-Length", str(len(data)))]
-            self._answer(response.status, headers, data[: len(data) // 2] if fault == "cut" else data)
+            self._answer(response.status, headers, data[: len(data) // 2] if fault in ("cut", "garble") else data)
+            if fault == "garble":  # a TLS record that does not decrypt
+                os.write(self.connection.fileno(), b"\x17\x03\x03\x00\x40" + bytes(64))
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 
@@ -74,8 +88,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def proxy_to(endpoint: str) -> Iterator[Proxy]:
-    with Proxy(endpoint) as proxy:
+def proxy_to(endpoint: str, tls: ssl.SSLContext | None = None) -> Iterator[Proxy]:
+    with Proxy(endpoint, tls) as proxy:
         threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield proxy

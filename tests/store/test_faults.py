@@ -3,6 +3,9 @@
 import errno
 import logging
 import shutil
+import ssl
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -23,7 +26,6 @@ FAULTS = ["down", "503", "slow"]
 
 @pytest.fixture
 def proxy(s3_uri, s3_endpoint, monkeypatch):
-    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     with proxy_to(s3_endpoint) as running:
         monkeypatch.setenv("AWS_ENDPOINT_URL", running.url)
         yield running
@@ -37,7 +39,6 @@ def hasty(monkeypatch):
 
 def shorten_the_wait_for_answers(monkeypatch):
     monkeypatch.setattr(s3, "READ_SECONDS", 0.3)
-    s3._connect.cache_clear()
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -75,6 +76,68 @@ def test_an_outage_is_found_before_the_search(proxy, s3_uri, hasty, fault, monke
     with pytest.raises(UnavailableError, match=f"cannot list {s3_uri}") as error:
         open_store(s3_uri).check()
     assert "url-password" not in str(error.value) and error.value.__context__ is None
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_botocore_adds_no_attempts_of_its_own(proxy, s3_uri, hasty, fault, monkeypatch):
+    shorten_the_wait_for_answers(monkeypatch)
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "5")
+    proxy.fail(fault)
+    with pytest.raises(UnavailableError):
+        open_store(s3_uri).get("key")
+    assert proxy.requests == {"GET": 1}
+
+
+def test_a_transfer_that_breaks_off_late_is_still_repeated(proxy, s3_uri, monkeypatch, tmp_path):
+    monkeypatch.setattr(s3, "PATIENCE_SECONDS", 0.05)
+    (store := open_store(s3_uri)).put("key", b"data")
+    next_fault = proxy.next_fault
+    monkeypatch.setattr(proxy, "next_fault", lambda line: time.sleep(0.1) or next_fault(line))
+    proxy.fail("cut", times=1)
+    store.get_file("key", tmp_path / "out")
+    assert (tmp_path / "out").read_bytes() == b"data"
+
+
+def test_a_tls_error_within_a_download_is_retried(s3_uri, s3_endpoint, monkeypatch, tmp_path):
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key -out cert -subj /CN=test"
+    command = [servers.require("openssl"), *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    (store := open_store(s3_uri)).put("key", data := bytes(range(256)) * 999)
+    with proxy_to(s3_endpoint, tls) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        with pytest.raises(StoreError, match="CERTIFICATE_VERIFY_FAILED") as refusal:
+            store.get("key")
+        assert not isinstance(refusal.value, UnavailableError)
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(tmp_path / "cert"))
+        proxy.fail("garble", times=1)
+        store.get_file("key", tmp_path / "out")
+        proxy.fail("garble", times=1)
+        assert store.get("key") == (tmp_path / "out").read_bytes() == data and proxy.requests == {"GET": 4}
+
+
+def test_every_write_carries_a_checksum(proxy, s3_uri, tmp_path):
+    store, proxy.demands_checksums = open_store(s3_uri), True
+    store.check()
+    for size in (0, 70, 9 << 20):
+        (tmp_path / "in").write_bytes(data := b"0123456" * (size // 7))
+        store.put_file("file", tmp_path / "in")
+        assert store.get("file") == data
+
+
+@pytest.mark.skipif(not servers.WEED, reason="moto accepts any key")
+@pytest.mark.parametrize("before", ["", "[default]\naws_access_key_id=revoked\naws_secret_access_key=old"])
+def test_rotated_keys_are_read(s3_uri, monkeypatch, tmp_path, before):
+    (store := open_store(s3_uri)).put("key", b"data")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_CONFIG_FILE", "/dev/null")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(keys := tmp_path / "keys"))
+    keys.write_text(before)
+    with pytest.raises(StoreError, match="AWS_ACCESS_KEY_ID"):
+        store.get("key")
+    keys.write_text("[default]\naws_access_key_id=test\naws_secret_access_key=test-secret")
+    assert store.exists("key")
 
 
 @pytest.mark.skipif(not servers.WEED, reason="moto accepts any key")

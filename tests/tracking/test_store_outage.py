@@ -1,17 +1,23 @@
 """A bundle that the store would not take is kept, and a later run delivers and registers it."""
 
 import json
+import shutil
+import subprocess
+from dataclasses import replace
 from pathlib import Path
 
+import boto3
 import pytest
 
 import tvmflow
 from tests.flows.conftest import empty_tracking_database, prefect_url, servers, start, tiny, tracking_uri  # noqa: F401
+from tests.servers import BUCKET
 from tests.store.test_faults import hasty, proxy  # noqa: F401
 from tests.tracking.conftest import publish
 from tvmflow import store, tracking
 from tvmflow.bundle.opening import locate
 from tvmflow.ops import stages
+from tvmflow.ops.promotion import comparison
 from tvmflow.store import StoreError, UnavailableError, open_store, outbox
 from tvmflow.tracking import Registry
 from tvmflow_runtime import files
@@ -76,3 +82,37 @@ def test_a_run_outlasts_an_outage_that_begins_in_its_search(servers, start, tiny
     second = start("optimize", *options, "--trials", 0, "--no-promote")
     assert second.wait() == 0, second.err
     assert tracking.resolve("models:/tiny@champion") == summary["store_uri"] and not store.is_kept(summary["store_uri"])
+
+
+@pytest.mark.parametrize("harm", ["changed", "deleted"])
+def test_a_champion_that_is_damaged_on_s3_is_replaced_despite_its_local_copy(tracker, name, fast, s3_uri, harm):
+    publish(tracker, name, fast.at(uri := store.put_bundle(open_store(s3_uri), name, locate(fast.uri))))
+    client, place = boto3.client("s3"), {"Bucket": BUCKET, "Key": f"{uri.split('/', 3)[3]}/weights.bin"}
+    if harm == "deleted":
+        client.delete_object(**place)
+    else:
+        client.put_object(**place, Body=b"rotten", Metadata=client.head_object(**place)["Metadata"])
+    decision = publish(tracker, name, fast, lambda old: comparison.compare_bundles(fast.uri, old, 100)).promotion
+    assert decision.cause == "champion_broken" and "weights.bin" in decision.reason
+    # Building the same again mends it.
+    assert store.put_bundle(open_store(s3_uri), name, locate(fast.uri)) == uri and tvmflow.load(uri)
+
+
+def test_a_champion_that_hangs_is_replaced(tracker, name, fast, s3_uri, tmp_path, monkeypatch):
+    library = (folder := shutil.copytree(locate(fast.uri), tmp_path / "hanging")) / "lib.so"
+    hang = f'rmdir("{tmp_path}/mark"); for (;;) pause();'
+    source = f"#include <unistd.h>\n__attribute__((constructor)) static void hang(void) {{ {hang} }}"
+    subprocess.run(["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", library], input=source, text=True, check=True)
+    digests = fast.manifest.files | {"lib.so": files.sha256_of(library)}
+    replace(fast.manifest, files=digests, checksums={}).write(folder)
+    publish(tracker, name, fast.at(store.put_bundle(open_store(s3_uri), name, folder)))
+    (tmp_path / "mark").mkdir()
+
+    # However slow this machine is, the limit must outlast the loading.
+    for limit in (1, 8, 60):
+        monkeypatch.setattr(comparison, "HUNG_SECONDS", limit)
+        found = comparison.compare_bundles(fast.uri, tracking.resolve(f"models:/{name}@champion"), 100)
+        if not (tmp_path / "mark").exists():
+            break
+    decision = publish(tracker, name, fast, lambda _: found).promotion
+    assert not (tmp_path / "mark").exists() and decision.cause == "champion_broken" and "time limit" in decision.reason

@@ -63,7 +63,8 @@ def compile(
         raise InputError(f"the model must be a path, a URI or an onnx.ModelProto, not {type(model).__name__}")
     source = model if isinstance(model, onnx.ModelProto) else os.fspath(model)
     fields = {"model": source if isinstance(source, str) else source.graph.name or "model", "name": name}
-    options |= {"shape": shapes, "dim": dims, "input_name": input_names, "output_name": output_names}
+    named = {"shapes": shapes, "dims": dims, "input_names": input_names, "output_names": output_names}
+    options |= {key: value for key, value in named.items() if value}
     options |= {"threads": threads, "on_missing": on_missing, "kernels": kernels, "rtol": rtol, "atol": atol}
     if options.get("accuracy") and isinstance(sample, str | os.PathLike):
         options["sample"] = os.fspath(sample)

@@ -38,6 +38,8 @@ def current_library(folder: Path, manifest: Manifest, cc: str | None = None) -> 
     with suppress(OSError):
         digest, _, code = kept.read_bytes().partition(b"\n")
         if digest.decode("latin-1") == hashlib.sha256(code).hexdigest():
+            with suppress(OSError):
+                kept.touch()  # prune goes by the last use
             return code
     with tempfile.TemporaryDirectory(prefix="tvmflow-") as scratch:
         native.link_library(

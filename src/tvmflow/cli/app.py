@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from tvmflow.cli import bundles, champions, export, models, optimize, output, records, team, upkeep
+from tvmflow.ops import spelling
 from tvmflow.support.errors import TvmflowError
 
 app = typer.Typer(
@@ -41,6 +42,11 @@ def _root(
 def run(arguments: list[str]) -> int:
     """Run a command and give its exit status."""
     output.configure(verbose=False)
+    with spelling.used(spelling.FLAGS):
+        return _status(arguments)
+
+
+def _status(arguments: list[str]) -> int:
     try:
         status = app(arguments, prog_name="tvmflow", standalone_mode=False)
     except typer.TyperException as error:

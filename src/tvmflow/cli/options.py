@@ -9,7 +9,8 @@ import typer
 
 from tvmflow.cli import output
 from tvmflow.compiler.options import CompileOptions
-from tvmflow.ops.job import Job, ModelOptions, flag, is_duration
+from tvmflow.ops import spelling
+from tvmflow.ops.job import Job, ModelOptions, is_duration
 from tvmflow.ops.job_file import load_jobs
 from tvmflow.ops.promotion.options import PromotionOptions
 from tvmflow.ops.retuning.options import RetuningOptions
@@ -72,7 +73,7 @@ def with_flags(names: Iterable[str]) -> Callable[[F], F]:
 
 def _option(name: str) -> Any:
     field = Job.model_fields[name]
-    names, text = flag(name), field.description or ""
+    names, text = spelling.flag(name), field.description or ""
     if choices := fields.choices(field):
         text += f" One of: {', '.join(map(str, choices))}."
     kind: Any = str
@@ -126,6 +127,8 @@ def jobs_from(
         given["models"] = [{"model": m, "weight": weights[i] if weights else None} for i, m in enumerate(models)]
     elif not job_file:
         raise InputError("give a MODEL or --job FILE")
+    if job_file:
+        spelling.use(spelling.Spelling("keys", frozenset(given)))
     jobs = load_jobs(job_file, given) if job_file else [Job.parse(given)]
     for job in jobs:
         job.check_files()

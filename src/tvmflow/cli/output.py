@@ -10,6 +10,7 @@ from typing import Any
 
 from rich.console import Console
 
+from tvmflow.ops import spelling
 from tvmflow.support.credentials import scrub
 from tvmflow.support.errors import TvmflowError
 
@@ -19,7 +20,7 @@ log = logging.getLogger("tvmflow")
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time: a live display puts its own stream there, which prints above it.
-        print(f"{record.levelname.lower()}: {scrub(record.getMessage())}", file=sys.stderr)
+        print(f"{record.levelname.lower()}: {scrub(spelling.current.rewrite(record.getMessage()))}", file=sys.stderr)
 
 
 def configure(verbose: bool) -> None:
@@ -52,7 +53,7 @@ def report_failure(error: Exception) -> int:
     if verbose := log.isEnabledFor(logging.DEBUG):
         print(scrub("".join(traceback.format_exception(error))), end="", file=sys.stderr)
     if isinstance(error, TvmflowError):
-        print_error(str(error))
+        print_error(spelling.current.rewrite(str(error)))
         return error.exit_status
     print_error(f"{type(error).__name__}: {error}" + ("" if verbose else " (--verbose shows where)"))
     return 1

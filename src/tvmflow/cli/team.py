@@ -9,6 +9,7 @@ import typer
 from tvmflow.cli import output
 from tvmflow.cli.optimize import Weights, run_jobs
 from tvmflow.cli.options import ALL_FIELDS, JobFile, Models, Verbose, jobs_from, with_flags
+from tvmflow.ops import spelling
 from tvmflow.ops.job import Job
 from tvmflow.ops.job_file import load_jobs
 from tvmflow.support.errors import InputError
@@ -40,6 +41,7 @@ def up(
     A server that PREFECT_API_URL or MLFLOW_TRACKING_URI names is used instead of started.
     """
     standing = Settings().home / "jobs"
+    spelling.use(spelling.KEYS)
     jobs = _jobs_in([*([standing] if standing.is_dir() else []), *(job_files or [])])
 
     from tvmflow.flows.up import up as serve

@@ -28,7 +28,7 @@ def prune(
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:
-    """Merge the store's record shards and remove old bundles. A dry run, unless --apply is given.
+    """Merge the store's record shards and remove old bundles, reports and caches. A dry run, unless --apply is given.
 
     Champions, their predecessors, every record, and whatever a live run has written stay.
     """

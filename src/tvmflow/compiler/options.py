@@ -2,12 +2,13 @@
 
 import difflib
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from tvmflow.compiler.pass_list import PASSES
 from tvmflow.support.fields import Folder, Metavar
+from tvmflow.support.named_values import pairs
 
 Kernels = Annotated[
     Literal["auto", "compact", "stock"],
@@ -36,9 +37,14 @@ def parse_range(text: str) -> tuple[str, int, int, int]:
     return match[1], int(match[2]), int(match[3]), int(match[4] or 1)
 
 
-def _valid_range(text: str) -> str:
-    parse_range(text)
-    return text
+def _ranges(value: Any) -> tuple[str, ...]:
+    """Each as `n=1:512`, from that, `{n: "1:512"}` or `{n: [1, 512]}`."""
+    texts = []
+    for name, span in pairs(value, "NAME=1:512"):
+        parts = span if isinstance(span, list | tuple) else [span]
+        parse_range(text := f"{name}={':'.join(str(part).strip().removesuffix('.0') for part in parts)}")
+        texts.append(text)
+    return tuple(texts)
 
 
 class CompileOptions(BaseModel):
@@ -51,7 +57,7 @@ class CompileOptions(BaseModel):
     general: bool | None = Field(
         None, description="Add the general build, which runs the sizes that no bucket has. On where it can be made."
     )
-    dim_range: tuple[Annotated[str, AfterValidator(_valid_range), Metavar("NAME=RANGE")], ...] = Field(
+    dim_range: Annotated[tuple[str, ...], BeforeValidator(_ranges), Metavar("NAME=RANGE")] = Field(
         (), description="The sizes of a dimension in the general build, such as length=1:512. Implies --general."
     )
     opt_level: int = Field(

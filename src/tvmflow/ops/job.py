@@ -27,6 +27,7 @@ from tvmflow.ops.naming import default_name
 from tvmflow.ops.promotion.options import PromotionOptions
 from tvmflow.ops.retuning.options import RetuningOptions
 from tvmflow.ops.shapes import Dims, Shapes
+from tvmflow.ops.spelling import FLAGS, KEYS, Spelling
 from tvmflow.support.errors import InputError
 from tvmflow.support.fields import File, Folder, Location, Metavar, as_meant, parts
 from tvmflow.support.files import slug
@@ -36,6 +37,7 @@ from tvmflow.tuning.options import Duration, OnMissing, Options
 _OTHER_SPELLINGS = {
     "shapes": "shape",
     "dims": "dim",
+    "dim_ranges": "dim_range",
     "input_names": "input_name",
     "output_names": "output_name",
     "json": "print_json",
@@ -142,7 +144,7 @@ class Job(RetuningOptions, PromotionOptions, Options, CompileOptions, TargetOpti
             try:
                 super().__init__(**fields)
             except ValidationError as error:
-                raise InputError(_explain(error, "tvmflow.Job")) from None
+                raise InputError(_explain(error, "tvmflow.Job", KEYS)) from None
 
         # Keeps pydantic from validating through __init__: Prefect's form needs the ValidationError.
         __init__.__pydantic_base_init__ = True
@@ -170,12 +172,12 @@ class Job(RetuningOptions, PromotionOptions, Options, CompileOptions, TargetOpti
         return self
 
     @staticmethod
-    def parse(data: Any, where: str = "") -> "Job":
+    def parse(data: Any, where: str = "", spelling: Spelling | None = None) -> "Job":
         """Validate, with the faults on one line. `where` names the file; without it, keys are named as flags."""
         try:
             return Job.model_validate(data)
         except ValidationError as error:
-            raise InputError(_explain(error, where)) from None
+            raise InputError(_explain(error, where, spelling or (KEYS if where else FLAGS))) from None
 
     def check_files(self) -> None:
         """Refuse local files that are missing, before any work starts."""
@@ -240,17 +242,18 @@ def is_duration(field: str) -> bool:
     return get_args(Duration)[1] in parts(Job.model_fields[field])
 
 
-def flag(field: str) -> str:
-    return "--" + field.removeprefix("print_").replace("_", "-")
-
-
-def _explain(error: ValidationError, where: str) -> str:
+def _explain(error: ValidationError, where: str, spelling: Spelling) -> str:
     faults = []
     for fault in error.errors():
         message = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
         if fault["type"] not in ("value_error", "missing"):
             message += f", not {str(fault['input'])[:80]!r}"
         keys = [str(part) for part in fault["loc"]]
-        place = ".".join(keys) if where else keys and flag(next(k for k in reversed(keys) if not k.isdigit()))
+        field, message = next((key for key in reversed(keys) if not key.isdigit()), ""), spelling.rewrite(message)
+        place = (
+            ".".join(keys)
+            if spelling.kind == "keys" and not spelling.is_flag(field)
+            else field and spelling.name(field)
+        )
         faults.append(f"{place}: {message}" if place else message)
     return (f"{where}: " if where else "") + "; ".join(dict.fromkeys(faults))

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import yaml
 
 from tvmflow.ops.job import Job, ModelOptions, field_name
+from tvmflow.ops.spelling import Spelling
 from tvmflow.support.errors import InputError
 from tvmflow.support.fields import is_path
 from tvmflow.support.files import as_text, slug
@@ -33,7 +34,9 @@ def load_jobs(path: str | Path, overrides: Mapping[str, Any] | None = None) -> l
             raise InputError(f"{where}: a job is a set of keys and values, such as 'model: net.onnx'")
         replaced = {*overrides, *(("model", "models") if {"model", "models"} & set(overrides) else ())}
         kept = {key: value for key, value in entry.items() if field_name(key) not in replaced}
-        job = Job.parse(_anchored(kept, path.absolute().parent) | dict(overrides), where)
+        job = Job.parse(
+            _anchored(kept, path.absolute().parent) | dict(overrides), where, Spelling("keys", frozenset(overrides))
+        )
         if "models" not in overrides:
             reset = {name: field.default for name, field in ModelOptions.model_fields.items() if name in overrides}
             reset.pop("name", None)

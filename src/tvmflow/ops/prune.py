@@ -1,4 +1,4 @@
-"""Frees the store: merges record shards, and removes old bundles, imported models and what killed runs left."""
+"""Frees the store and the home: merges record shards, and removes old bundles, imports, reports and caches."""
 
 import logging
 import math
@@ -24,13 +24,20 @@ from tvmflow.support.files import PARTIAL_SUFFIX
 from tvmflow.support.settings import Settings
 
 log = logging.getLogger(__name__)
-Kind = Literal["records", "bundle", "model", "leftover", "cache"]
+Kind = Literal["records", "bundle", "model", "leftover", "cache", "report", "failure"]
 # Stores give times in whole seconds, and a lease's renewal takes a while to arrive.
 _CLOCK_SLACK_SECONDS = 60.0
 # A run imports its model before it takes its lease.
 _IMPORT_SECONDS = 3600.0
 # A store may be in a folder or bucket that holds other things too. Only keys of our own form are touched.
 _DIGEST, _SIGNAL = re.compile(r"[0-9a-f]{64}"), re.compile(r"searches/[0-9a-f]{32}(/stop)?")
+_IN_THE_HOME: tuple[tuple[Kind, str, str], ...] = (
+    ("cache", "an unused local copy", "cache/folders/*"),
+    ("cache", "an unused relinked library", "cache/libraries/*"),
+    ("cache", "a model that was downloaded from S3", "downloads/**/*"),
+    ("report", "a copy of a run's report", f"reports/{'[0-9a-f]' * 32}.html"),
+    ("failure", "a model that reproduces a failed verification", f"failures/{'[0-9a-f]' * 16}"),
+)
 
 
 class Registry(Protocol):
@@ -167,10 +174,12 @@ def _leftovers(store: Store, old: float, dead_leases: set[str]) -> Iterator[_Act
 def _local_files(store: Store, old: float) -> Iterator[_Action]:
     unfinished = store.root.rglob(f".*{PARTIAL_SUFFIX}") if isinstance(store, LocalStore) else ()
     found: list[tuple[Kind, str, Path]] = [("leftover", "an unfinished write", path) for path in unfinished]
-    found += [("cache", "an unused local copy", path) for path in (Settings().home / "cache/folders").glob("*")]
+    home = Settings().home
+    for kind, reason, pattern in _IN_THE_HOME:
+        found += [(kind, reason, path) for path in sorted(home.glob(pattern)) if "**" not in pattern or path.is_file()]
     for kind, reason, path in found:
         with suppress(FileNotFoundError):
-            if path.stat().st_mtime < old:
+            if all(part.stat().st_mtime < old for part in (path, *path.rglob("*"))):
                 sizes = [file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file()]
                 item = Item(
                     kind=kind, action="remove", uri=path.as_uri(), objects=len(sizes), bytes=sum(sizes), reason=reason

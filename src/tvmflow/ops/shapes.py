@@ -1,12 +1,13 @@
 """Input shapes and symbolic dimensions, in the forms that people write."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator
 
 from tvmflow.support.fields import Metavar
+from tvmflow.support.named_values import pairs
 
 T = TypeVar("T")
 Shape = tuple[int, ...]
@@ -28,20 +29,9 @@ Dims = Annotated[dict[str, tuple[int, ...]], BeforeValidator(parse_dims), Metava
 
 def _by_name(value: Any, parse: Callable[[Any], list[T]], example: str) -> dict[str, tuple[T, ...]]:
     named: dict[str, tuple[T, ...]] = {}
-    for name, values in _pairs(value, example):
+    for name, values in pairs(value, example):
         named[name] = (*named.get(name, ()), *parse(values))
     return named
-
-
-def _pairs(value: Any, example: str) -> Iterator[tuple[str, Any]]:
-    for item in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(item, Mapping):
-            yield from ((str(name), values) for name, values in item.items())
-            continue
-        name, _, values = str(item).rpartition("=")
-        if not name.strip():
-            raise ValueError(f"{item!r} has no name; write {example}")
-        yield name.strip(), values
 
 
 def _shapes(value: Any) -> list[Shape]:

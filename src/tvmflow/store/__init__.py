@@ -14,7 +14,7 @@ from tvmflow.store import outbox
 from tvmflow.store.base import DamagedError, NotFoundError, Store, StoreError, UnavailableError
 from tvmflow.store.local import LocalStore
 from tvmflow.support.errors import InputError, TvmflowError
-from tvmflow.support.files import MANIFEST, manifest_last
+from tvmflow.support.files import MANIFEST, files_under, manifest_last
 from tvmflow.support.settings import Settings
 from tvmflow_runtime.files import sha256_of
 
@@ -141,7 +141,7 @@ def fetch_folder(uri: str) -> Path:
     cache, place = Settings().folder("cache/folders"), hashlib.sha256(store.uri.encode()).hexdigest()[:32]
     # A folder that is named by its digest never changes, so in an outage any copy of it will do.
     copies = cache.glob(f"{place}-*/{MANIFEST}") if _DIGEST.fullmatch(store.uri.rpartition("/")[2]) else ()
-    earlier = next((manifest.parent for manifest in copies), None)
+    earlier = max((manifest.parent for manifest in copies), key=lambda copy: len(files_under(copy)), default=None)
     if kept := _kept(store.uri):
         return earlier or _copied(LocalStore(kept[1]), cache, place)
     try:
@@ -162,11 +162,12 @@ def _kept(uri: str) -> tuple[Store, Path] | None:
 
 
 def _copied(store: Store, cache: Path, place: str) -> Path:
-    names = list(store.list())
-    if not names:
+    entries = list(store.entries())
+    if not (names := [entry.key for entry in entries]):
         raise NotFoundError(f"{store.uri} holds nothing")
-    # A copy is reused only while the stored manifest, which describes the other files, stays the same.
-    version = store.get(MANIFEST) if MANIFEST in names else "\n".join(names).encode()
+    # A copy must not hide what has happened to the stored files since. The manifest is renewed without a change.
+    version = repr([entry for entry in entries if entry.key != MANIFEST]).encode()
+    version += store.get(MANIFEST) if MANIFEST in names else b""
     copy = cache / f"{place}-{hashlib.sha256(version).hexdigest()[:32]}"
     if not copy.is_dir():
         partial = cache / f".{uuid.uuid4().hex}"

@@ -2,20 +2,19 @@
 
 import copy
 import hashlib
-import os
+import math
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
-import boto3
 from boto3.exceptions import Boto3Error
 from boto3.s3.transfer import TransferConfig, create_transfer_manager
 from botocore import exceptions
-from botocore.config import Config
-from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
+from tenacity import RetryCallState, retry, retry_if_exception_type, wait_random_exponential
+from urllib3.exceptions import HTTPError
 
+from tvmflow.store import s3_client
 from tvmflow.store.base import DamagedError, Entry, NotFoundError, Store, StoreError, UnavailableError, checked_key
 from tvmflow.support.credentials import scrub
 from tvmflow.support.errors import InputError, TvmflowError
@@ -26,12 +25,16 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 R = TypeVar("R")
-# botocore's own retries end within a second, and never cover a body that breaks off. A restart takes longer.
+# botocore's own retries are off. They give up before a server has restarted, never cover a body that breaks off, and
+# would multiply each of these limits.
 PATIENCE_SECONDS = 30.0
 CONNECT_SECONDS, READ_SECONDS = 5.0, 20.0
 # Some S3 servers accept a wrong checksum, so each object carries its own digest, which every read checks.
 _DIGEST = "tvmflow-sha256"
-_BROKEN_CONNECTION = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
+# botocore passes on urllib3's own error where TLS fails within a body.
+_BROKEN_CONNECTION = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError, HTTPError)
+_FAILURES = (exceptions.ClientError, exceptions.BotoCoreError, Boto3Error, HTTPError, OSError, ValueError)
+_PASSING = ("RequestTimeout", "SlowDown", "InternalError", "Throttling", "ThrottlingException", "BadDigest")
 _WRONG_KEYS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
 _KEYS_ADVICE = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 
@@ -72,7 +75,7 @@ class S3Store(Store):
             with create_transfer_manager(s3, TransferConfig(max_concurrency=4)) as transfers:
                 transfers.upload(str(path), self.bucket, self._key(key), extra).result()
 
-        self._call("write", key, upload)
+        self._call("write", key, upload, is_file=True)
 
     def get_file(self, key: str, path: Path) -> None:
         def download(s3: "S3Client") -> None:
@@ -82,7 +85,7 @@ class S3Store(Store):
                     shutil.copyfileobj(response["Body"], file, 1 << 20)
                 self._check_digest(key, response["Metadata"], sha256_of(partial))
 
-        self._call("download", key, download)
+        self._call("download", key, download, is_file=True)
 
     def exists(self, key: str) -> bool:
         try:
@@ -125,19 +128,27 @@ class S3Store(Store):
         if {name.lower(): value for name, value in metadata.items()}.get(_DIGEST, digest) != digest:
             raise DamagedError(f"{self.uri_of(key)} is damaged: its SHA-256 differs from the one written with it")
 
-    def _call(self, action: str, key: str, request: Callable[["S3Client"], R]) -> R:
+    def _call(self, action: str, key: str, request: Callable[["S3Client"], R], is_file: bool = False) -> R:
         """Every request here may be repeated: it reads, or it writes or deletes a whole object."""
+
+        first_failure = math.inf
+
+        def is_out_of_patience(state: RetryCallState) -> bool:
+            nonlocal first_failure
+            first_failure = min(first_failure, state.seconds_since_start or 0)
+            # A large file may be on its way for longer than all of the patience before it first breaks off.
+            return (state.seconds_since_start or 0) - first_failure * is_file >= self._patience
 
         @retry(
             retry=retry_if_exception_type(UnavailableError),
             wait=wait_random_exponential(multiplier=0.25, min=0.1, max=min(5, self._patience / 4)),
-            stop=stop_after_delay(self._patience),
+            stop=is_out_of_patience,
             reraise=True,
         )
         def attempt() -> R:
             try:
-                return request(_connect(os.getpid(), frozenset(v for v in os.environ.items() if v[0][:4] == "AWS_")))
-            except (exceptions.ClientError, exceptions.BotoCoreError, Boto3Error, OSError, ValueError) as error:
+                return s3_client.call(request, CONNECT_SECONDS, READ_SECONDS)
+            except _FAILURES as error:
                 failure = self._explain(error, action, f"{self.uri}/{key}")
             raise failure  # without its cause, whose text may hold a URL's password
 
@@ -157,17 +168,6 @@ class S3Store(Store):
         if code in ("NoSuchKey", "404"):
             return NotFoundError(f"{uri} does not exist")
         text = f"cannot {action} {uri}: {scrub(message)} ({code})"
-        if status in (408, 429, 500, 502, 503, 504) or code in ("RequestTimeout", "SlowDown", "InternalError"):
+        if status in (408, 429, 500, 502, 503, 504) or code in _PASSING:
             return UnavailableError(text)
         return StoreError(f"{text}; {_KEYS_ADVICE}" if code in _WRONG_KEYS else text)
-
-
-@cache
-def _connect(process: int, environment: frozenset[tuple[str, str]]) -> "S3Client":
-    """One client for each process and AWS settings: a fork must not share its parent's connections."""
-    # The default of 10 connections is less than a search's threads and an upload's parts use together.
-    config = Config(connect_timeout=CONNECT_SECONDS, read_timeout=READ_SECONDS, max_pool_connections=32)
-    if "AWS_REQUEST_CHECKSUM_CALCULATION" not in os.environ:
-        # The default adds trailing checksums, which many servers other than Amazon's refuse or store as content.
-        config = config.merge(Config(request_checksum_calculation="when_required"))
-    return boto3.Session().client("s3", config=config)

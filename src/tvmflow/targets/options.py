@@ -80,11 +80,11 @@ class TargetOptions(BaseModel):
     @model_validator(mode="after")
     def _one_way_to_the_device(self) -> Self:
         if self.rpc and self.rpc_tracker:
-            raise ValueError("give either 'rpc' or 'rpc_tracker', not both")
+            raise ValueError("give either --rpc or --rpc-tracker, not both")
         if self.rpc_tracker and not self.rpc_key:
-            raise ValueError("'rpc_tracker' needs 'rpc_key', the key that its servers were started with")
+            raise ValueError("--rpc-tracker needs --rpc-key, the key that its servers were started with")
         if self.rpc_key and not self.is_remote:
-            raise ValueError("'rpc_key' needs 'rpc_tracker' or 'rpc'")
+            raise ValueError("--rpc-key needs --rpc-tracker or --rpc")
         return self
 
     @property
