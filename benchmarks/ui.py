@@ -10,39 +10,23 @@ import time
 from pathlib import Path
 
 import httpx
-from playwright.sync_api import Page, Route, expect, sync_playwright
+from playwright.sync_api import Page, expect
 
 from benchmarks import team
+from tests.flows import browser
+from tvmflow.tracking.links import runs_url
 
-_QUIET = (
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-)
-_WAIT_MS = 300_000
 _SHOWN_MODEL = "s3://models/vocoder.onnx"
 
 
 def submit(page: Page, servers: team.Team, strategy: str, trials: int, out: Path) -> str:
     """Fill in the form as a person would, and give the run's id."""
-    page.goto(f"{servers.prefect}/v2/deployments")
-    page.locator("a[href*='/deployments/deployment/']", has_text="optimize").first.click()
-    page.get_by_role("button", name="Run", exact=True).first.click()
-    page.get_by_role("menuitem", name="Custom run").click()
-    for label, value in {"Model": _SHOWN_MODEL, "Budget": "2m", "Trials": trials, "Threads": 1}.items():
-        page.get_by_label(f"{label} (Optional)", exact=True).fill(str(value))
+    browser.open_form(page, servers.prefect)
+    browser.fill(page, Model=_SHOWN_MODEL, Budget="2m", Trials=trials, Threads=1)
     page.get_by_role("heading", name="Parameters").click()
     page.screenshot(path=out / "prefect-form.png")
-    page.get_by_label("Model (Optional)", exact=True).fill(str(servers.model))
-    page.get_by_label("Strategy (Optional)", exact=True).fill(strategy)
-    page.wait_for_timeout(1000)
-    with page.expect_response(re.compile("create_flow_run")) as created:
-        page.get_by_role("button", name="Submit").click()
-    assert created.value.ok, created.value.text()
-    return created.value.json()["id"]
+    browser.fill(page, Model=servers.model, Strategy=strategy)
+    return browser.submit(page)
 
 
 def wait_for_end(servers: team.Team, run: str) -> None:
@@ -81,7 +65,7 @@ def compare(page: Page, link: str, out: Path) -> None:
     if (close_assistant := page.get_by_role("button", name="Close", exact=True)).count():
         close_assistant.last.click()
     page.screenshot(path=out / "mlflow-run.png")
-    page.goto(link.partition("/runs/")[0] + "/runs")
+    page.goto(runs_url(link))
     expect(page.get_by_role("link", name=re.compile("^vocoder-"))).to_have_count(2)
     page.locator(".ag-header-select-all input:visible").first.click()
     page.get_by_role("button", name="Compare").click()
@@ -95,18 +79,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("build/ui"), help="where the screenshots go")
     out, outside = parser.parse_args().out, set()
 
-    def refuse(route: Route) -> None:
-        outside.add(route.request.url)
-        route.abort()
-
     if not (chromium := shutil.which("chromium")):
         raise SystemExit("chromium is not on PATH")
-    with team.running() as servers, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
-        page = browser.new_page(viewport={"width": 1200, "height": 800})
-        page.set_default_timeout(_WAIT_MS)
-        expect.set_options(timeout=_WAIT_MS)
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), refuse)
+    with team.running() as servers, browser.opened(chromium, outside) as page:
         runs = [submit(page, servers, strategy, trials, out) for strategy, trials in (("random", 8), ("xgb", 24))]
         # An open page polls the server, which would disturb the timings.
         page.goto("about:blank")
