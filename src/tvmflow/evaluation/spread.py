@@ -10,8 +10,9 @@ from onnx import numpy_helper
 
 from tvmflow.compiler.frontend.reference import Tensors, reference_outputs
 from tvmflow.compiler.frontend.rounded_inputs import rounds_input, with_exact_inputs
+from tvmflow.compiler.frontend.values import Array
 from tvmflow.evaluation.roundings import must_round
-from tvmflow_runtime.verification import DEFAULT_RTOL, compare
+from tvmflow_runtime.verification import compare
 
 LAST_BIT = float(np.finfo(np.float32).eps)
 # An error within this many times the reference's own spread in the last bit is taken for rounding.
@@ -20,7 +21,8 @@ ROUNDING_SPREADS = 8
 _KERNEL_ERROR = 1e-5
 _SPREADS = 3
 _MAX_RTOL = 0.1
-_MAX_FLOAT32_RTOL = 1e-3
+# No default tolerance of a float32 model is wider, however far its reference moves.
+MAX_FLOAT32_RTOL = 1e-3
 
 
 def nudged_outputs(model: onnx.ModelProto, samples: Sequence[Tensors], change: float) -> list[Tensors]:
@@ -48,13 +50,19 @@ def nudged_outputs(model: onnx.ModelProto, samples: Sequence[Tensors], change: f
 
 def spread(model: onnx.ModelProto, samples: Sequence[Tensors], change: float) -> dict[str, float]:
     """For each output, how far such a change moves it: as a fraction of its largest value, in the worst sample."""
-    (before, _), after = reference_outputs(model, samples), nudged_outputs(model, samples, change)
+    each = _spreads(model, samples, reference_outputs(model, samples)[0], change)
+    return {name: max(found[name] for found in each) for name in each[0]}
 
-    def furthest(name: str) -> float:
-        errors = (compare(a[name], b[name], 0, 0, name=name).relative_error for a, b in zip(after, before, strict=True))
-        return max((error for error in errors if np.isfinite(error)), default=0.0)
 
-    return {name: furthest(name) for name in before[0]}
+def _spreads(
+    model: onnx.ModelProto, samples: Sequence[Tensors], before: Sequence[Tensors], change: float
+) -> list[dict[str, float]]:
+    def moved(new: Array, old: Array) -> float:
+        error = compare(new, old, 0, 0, name="").relative_error
+        return error if np.isfinite(error) else 0.0
+
+    after = nudged_outputs(model, samples, change)
+    return [{name: moved(new[name], old[name]) for name in old} for new, old in zip(after, before, strict=True)]
 
 
 def rounding_rtol(model: onnx.ModelProto, samples: Sequence[Tensors]) -> float:
@@ -73,7 +81,7 @@ def _leeway(model: onnx.ModelProto, samples: Sequence[Tensors]) -> float:
     return max((error for error in errors if np.isfinite(error)), default=0.0)
 
 
-def float32_rtol(model: onnx.ModelProto, samples: Sequence[Tensors]) -> float:
-    """The tolerance at which two right float32 builds agree. 0 if the usual one will do, or if no sane one would."""
-    needed = _SPREADS * max(spread(model, samples, LAST_BIT).values())
-    return needed if DEFAULT_RTOL < needed <= _MAX_FLOAT32_RTOL else 0.0
+def float32_rtols(model: onnx.ModelProto, samples: Sequence[Tensors], known: Sequence[Tensors] = ()) -> list[float]:
+    """For each sample, the tolerance at which two right float32 builds agree. `known` are the reference's outputs."""
+    each = _spreads(model, samples, known or reference_outputs(model, samples)[0], LAST_BIT)
+    return [_SPREADS * max(found.values()) for found in each]

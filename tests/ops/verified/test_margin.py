@@ -1,5 +1,7 @@
 """Inexact kernels must leave a margin, also on quiet samples, and only the layers at fault give way."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -121,3 +123,33 @@ def test_silence_that_divides_an_integer_by_zero_fails_no_build(op):
     graph = f"g(float[40] x) => (int64[40] y) {{ i = Cast<to = 7>(x) y = {op}(c, i) }}"
     sample = {"x": np.arange(1, 41, dtype=np.float32)}
     assert len(tvmflow.compile(models.parse(graph, c=np.array([100])), threads=1, sample=sample).samples()) == 1
+
+
+def _magnifier(gain, length="64"):
+    """Its sine turns the last bit of the product into an error of about 1e-7 times the gain."""
+    graph = f"g(float[{length}] x) => (float[{length}] y) {{ a = Mul(x, gain) y = Sin(a) }}"
+    return models.parse(graph, gain=np.float32(gain + 0.5))
+
+
+def _off_by(monkeypatch, error_at):
+    run = tvmflow.Model.run
+
+    def wrong(self, inputs):
+        return {name: array + np.float32(error_at(array.size)) for name, array in run(self, inputs).items()}
+
+    monkeypatch.setattr(tvmflow.Model, "run", wrong)
+
+
+@pytest.mark.parametrize(("gain", "error", "passes"), [(10, 5e-4, False), (1e5, 5e-4, True), (1e5, 2e-3, False)])
+def test_the_tolerance_follows_the_references_spread_up_to_a_ceiling(monkeypatch, gain, error, passes):
+    _off_by(monkeypatch, lambda size: error)
+    with contextlib.nullcontext() if passes else pytest.raises(VerificationError):
+        compiled = tvmflow.compile(_magnifier(gain), threads=1, sample={"x": models.normal(64)})
+        assert evaluation.verify(compiled).worst.rtol == 1e-3
+
+
+def test_a_drawn_sample_where_the_model_is_chaotic_fails_no_build(monkeypatch):
+    _off_by(monkeypatch, lambda size: 2e-3 * (size > 64))
+    compiled = tvmflow.compile(_magnifier(1e5, "n"), threads=1, sample={"x": models.normal(64)}, general=True)
+    assert max(sample.inputs["x"].size for sample in compiled.samples()) == 64
+    assert evaluation.verify(compiled).worst.rtol == 1e-4

@@ -13,7 +13,7 @@ from tvmflow.evaluation import places
 from tvmflow.evaluation.pieces import Pieces
 from tvmflow.evaluation.quiet import doubts, quiet_samples
 from tvmflow.evaluation.roundings import rounds
-from tvmflow.evaluation.spread import float32_rtol, rounding_rtol
+from tvmflow.evaluation.spread import MAX_FLOAT32_RTOL, float32_rtols, rounding_rtol
 from tvmflow.evaluation.verification import check_sample, widened
 from tvmflow.ops.verified.building import Builder
 from tvmflow.support import isolation
@@ -21,7 +21,7 @@ from tvmflow.support.errors import InputError, UnsupportedError
 from tvmflow_runtime import files
 from tvmflow_runtime.files import Sample, sha256_of
 from tvmflow_runtime.manifest import SAMPLES, Manifest, OutputCheck, Verification
-from tvmflow_runtime.verification import summarize
+from tvmflow_runtime.verification import DEFAULT_RTOL, summarize
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,9 @@ class Result:
         """The error as a multiple of the tolerance. Flipped roundings say nothing of the kernels while they pass."""
         counted = self.pieces if self.pieces and (self.passed or self.is_quiet) else (*self.outputs, *self.pieces)
         return max((check.excess for check in counted), default=0.0)
+
+    def excess_at(self, rtol: float) -> float:
+        return max(widened(check, rtol).excess for check in self.outputs)
 
 
 class Checker:
@@ -88,22 +91,46 @@ class Checker:
 
         If the other samples are ill-conditioned too, the default tolerance follows the reference's own spread.
         """
-        unsure = [result.sample.inputs for result in exact if not result.is_quiet and result.excess > _SUSPECT]
+        unsure = [result for result in exact if not result.is_quiet and result.excess > _SUSPECT]
         if unsure and self.rtol is None and not self.pieces:
             with isolation.building(), suppress(InputError):
-                self.float32_rtol = float32_rtol(self._original, unsure)
-            if self.float32_rtol:
-                log.warning(
-                    "%s is ill-conditioned: the reference itself moves when inputs and weights change in their last "
-                    "bit, so its tolerance is %.1e. Set another with --rtol",
-                    self.builder.name,
-                    self.float32_rtol,
-                )
+                self._follow_spread(unsure)
         if suspects := [result for result in exact if result.is_quiet and result.excess > above]:
             with isolation.building():
                 found = doubts(self._original, [result.sample for result in suspects], self.rtol, self.atol)
-            dropped = {id(r.sample) for r, doubt in zip(suspects, found, strict=True) if doubt >= min(r.excess, 1)}
-            self._samples = [pair for pair in self._samples if id(pair[0]) not in dropped]
+            self._forget([r for r, doubt in zip(suspects, found, strict=True) if doubt >= min(r.excess, 1)])
+
+    def _follow_spread(self, unsure: Sequence[Result]) -> None:
+        imported, name = self.builder.imported, self.builder.name
+        # From TensorFlow's outputs, the distance would include any fault of the conversion.
+        known = [result.sample.expected for result in unsure if imported.reference != "tensorflow"]
+        needed = float32_rtols(self._original, [result.sample.inputs for result in unsure], known)
+        rtol = 0.0
+        for result, own in zip(unsure, needed, strict=True):
+            # A sample that we drew may lie where the model is chaotic, which says nothing of the user's inputs.
+            if self._is_drawn(result.sample) and result.excess_at(own) <= 1 < result.excess_at(MAX_FLOAT32_RTOL):
+                log.warning("%s: a sample drawn at another size is too ill-conditioned to keep (%.1e)", name, own)
+                self._forget([result])
+            else:
+                rtol = max(rtol, min(own, MAX_FLOAT32_RTOL))
+        if rtol > DEFAULT_RTOL:
+            self.float32_rtol = max(self.float32_rtol, rtol)
+            log.warning(
+                "%s is ill-conditioned: the reference itself moves when inputs and weights change in their last "
+                "bit, so its tolerance is %.1e. Set another with --rtol",
+                name,
+                self.float32_rtol,
+            )
+
+    def _is_drawn(self, sample: Sample) -> bool:
+        imported = self.builder.imported
+        given = imported.other_sample[0] if imported.other_sample else {}
+        is_given = bool(given) and all(array.shape == sample.inputs[name].shape for name, array in given.items())
+        return sample.bucket == len(imported.buckets) and not is_given
+
+    def _forget(self, results: Sequence[Result]) -> None:
+        dropped = {id(result.sample) for result in results}
+        self._samples = [pair for pair in self._samples if id(pair[0]) not in dropped]
 
     def still_counted(self, results: Sequence[Result]) -> list[Result]:
         kept = {id(sample) for sample, _ in self._samples}
