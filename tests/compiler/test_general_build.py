@@ -234,7 +234,7 @@ def test_a_window_over_two_dimensions_together():
         assert_matches(compiled.run(inputs), model, inputs)
 
 
-def test_axes_that_meet_in_a_broadcast_must_agree():
+def test_axes_that_meet_in_a_broadcast_must_agree_or_be_one():
     model = parse(
         """net(float[p, 4, q] a, float[r, 4, s] b) => (float[t, 4] y) {
             both = Add(a, b)
@@ -249,7 +249,9 @@ def test_axes_that_meet_in_a_broadcast_must_agree():
     )
     shapes = {"a": (2, 4, 16), "b": (2, 4, 16)}
     compiled = tvmflow.compile(model, shapes=shapes, dim_range="s=8:99", threads=1)
-    with pytest.raises(InputError, match=r"input '[ab]' has the size 7\d on axis 2, and must have"):
+    with pytest.raises(InputError, match=r"input '[ab]' has the size 7\d on axis 2"):
         compiled.run({"a": normal(5, 4, 77), "b": normal(5, 4, 76)})
-    inputs = {"a": normal(5, 4, 77), "b": normal(5, 4, 77, seed=1)}
-    assert_matches(compiled.run(inputs), model, inputs)
+    for a, b in [((5, 4, 77), (5, 4, 77)), ((1, 4, 1), (5, 4, 9)), ((5, 4, 9), (1, 4, 9))]:
+        inputs = {"a": normal(*a), "b": normal(*b, seed=1)}
+        assert_matches(compiled.run(inputs), model, inputs)
+    assert max(sample.inputs["a"].shape[2] for sample in compiled.samples()) > 16

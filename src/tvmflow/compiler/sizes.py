@@ -87,12 +87,10 @@ class Size:
         return atom if isinstance(atom, Symbol) else None
 
     def __add__(self, other: Any) -> Any:
-        return _sum([*self.terms, *_terms(other)]) if _is_dim(other) else NotImplemented
+        return _added(self, _dim(other)) if _is_dim(other) else NotImplemented
 
     def __mul__(self, other: Any) -> Any:
-        if not _is_dim(other):
-            return NotImplemented
-        return _sum((tuple(sorted(a + b, key=str)), m * n) for a, m in self.terms for b, n in _terms(other))
+        return _multiplied(self, _dim(other)) if _is_dim(other) else NotImplemented
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -293,6 +291,16 @@ def _of(atom: _Atom) -> Size:
 def _only_atom(size: Dim) -> _Atom | None:
     terms = _terms(size)
     return terms[0][0][0] if len(terms) == 1 and len(terms[0][0]) == 1 and terms[0][1] == 1 else None
+
+
+@lru_cache(maxsize=1 << 14)
+def _added(x: Size, y: Dim) -> Dim:
+    return _sum([*x.terms, *_terms(y)])
+
+
+@lru_cache(maxsize=1 << 14)
+def _multiplied(x: Size, y: Dim) -> Dim:
+    return _sum((tuple(sorted(a + b, key=str)), m * n) for a, m in x.terms for b, n in _terms(y))
 
 
 def _sum(terms: Iterable[tuple[_Monomial, int]]) -> Dim:

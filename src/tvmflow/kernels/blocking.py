@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, cast
 
 from tvmflow.kernels import tir
@@ -40,7 +41,7 @@ class Blocking:
     limit: int
     strips: int
 
-    @property
+    @cached_property
     def count(self) -> int:
         return tir.ceil_div(self.tiles.count, self.limit)
 

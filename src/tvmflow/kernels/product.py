@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from tvmflow.kernels import tir
@@ -25,6 +25,7 @@ def fits_registers(rows: int, vectors: int, hardware: Hardware) -> bool:
     return rows * vectors + min(rows, vectors) + 1 + spare <= hardware.registers
 
 
+@lru_cache(maxsize=4096)
 def is_worthwhile(rows: int, vectors: int, total_rows: int, columns: int, hardware: Hardware) -> bool:
     """Whether a register tile fits, and is not much smaller than both registers and matrix allow."""
     total_vectors = tir.ceil_div(columns, hardware.lanes)
@@ -52,15 +53,15 @@ class RowTiles:
     total: int
     limit: int
 
-    @property
+    @cached_property
     def count(self) -> int:
         return tir.ceil_div(self.total, self.limit)
 
-    @property
+    @cached_property
     def tall(self) -> int:
         return tir.ceil_div(self.total, self.count)
 
-    @property
+    @cached_property
     def tall_count(self) -> int:
         return self.total - self.count * (self.tall - 1)
 
@@ -90,7 +91,7 @@ class RowTiles:
 class OpenRowTiles(RowTiles):
     """For a total known only at run time: tiles of `limit` rows, and the rest in pieces."""
 
-    @property
+    @cached_property
     def tall(self) -> int:
         return self.limit
 
@@ -124,10 +125,14 @@ class EvenRowTiles(OpenRowTiles):
                     body(tile, code.let(self.start(tile)), height)
 
 
+# The cost model asks thousands of configurations for the same few.
+_known_tiles = lru_cache(maxsize=256)(RowTiles)
+
+
 def row_tiles(total: int, limit: int, code: Code | None = None) -> RowTiles:
     """Given the code, an open total that is usually small is cut evenly."""
     if tir.known(total):
-        return RowTiles(total, limit)
+        return _known_tiles(total, limit)
     if code is None or limit > _MAX_EVEN_ROWS or code.usual(total) > _MAX_EVEN_TILES * limit:
         return OpenRowTiles(total, limit)
     count = code.let(tir.most(tir.ceil_div(total, limit), 1))

@@ -1,6 +1,7 @@
 """The stages that run native code, shaped for `isolation.call`: they take and give small values and store URIs."""
 
 import logging
+import math
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -10,8 +11,9 @@ from typing import Any
 from tvmflow import evaluation, records, store, targets
 from tvmflow.bundle import opening, placing
 from tvmflow.compiler import frontend
+from tvmflow.compiler.frontend import Imported
 from tvmflow.compiler.options import CompileOptions
-from tvmflow.compiler.planning.program import count_tasks
+from tvmflow.compiler.planning.program import Program, count_tasks
 from tvmflow.evaluation import places
 from tvmflow.evaluation.peers import Inputs
 from tvmflow.evaluation.race_result import Race
@@ -27,7 +29,7 @@ from tvmflow.ops.accuracy.offers import Offers
 from tvmflow.ops.job import Job, ModelSpec
 from tvmflow.ops.report.summary import peer_failures
 from tvmflow.ops.verified.build import Built, build_verified
-from tvmflow.ops.verified.building import Builder, plan
+from tvmflow.ops.verified.building import KEPT_BYTES, Builder, plan
 from tvmflow.records import Lookup, Record
 from tvmflow.support import isolation
 from tvmflow.support.errors import InputError
@@ -84,7 +86,8 @@ def import_model(spec: ModelSpec, seed: int, store_uri: str) -> StoredModel:
 
 
 def extract_tasks(model: StoredModel, hardware: Hardware, options: CompileOptions) -> Counter[Task]:
-    return count_tasks(plan(model.load(), hardware, options))
+    imported = model.load()
+    return count_tasks(_kept_plan(model, imported, hardware, options) or plan(imported, hardware, options))
 
 
 def check_untuned(
@@ -208,9 +211,17 @@ def _build(
     spec, imported = model.spec, model.load()
     if chosen:
         more["lowering"] = Lowering(chosen.goal, Data.read(imported, spec), chosen.choice)
+    more["programs"] = _kept_plan(model, imported, hardware, options)
     return build_verified(
         imported, hardware, folder, name=spec.label, options=options, rtol=spec.rtol, atol=spec.atol, **more
     )
+
+
+def _kept_plan(model: StoredModel, imported: Imported, hardware: Hardware, options: CompileOptions) -> list[Program]:
+    """Each stage is a process of its own, and would plan again. Empty where the weights are too large to keep."""
+    if 4 * sum(math.prod(tensor.dims) for tensor in imported.original.graph.initializer) > KEPT_BYTES:
+        return []
+    return isolation.remembered(("plan", model.uri, hardware, options), lambda: plan(imported, hardware, options))
 
 
 def _scratch_folder() -> tempfile.TemporaryDirectory[str]:

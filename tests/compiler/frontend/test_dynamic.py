@@ -67,11 +67,27 @@ def test_a_table_of_positions_bounds_the_length(rows):
     assert not {"Require", "ReadSizes", "Sizes"} & set(operators(graph))
 
 
-def test_an_axis_that_is_typically_one_may_be_broadcast_or_not():
-    model = parse("(float[a] x, float[b] z) => (y) { y = Add(x, z) }")
-    graph = check(model, floats(x=1, z=4), floats(x=3, z=3), floats(x=1, z=1))
+@pytest.mark.parametrize("typical", [(1, 4), (4, 4), (1, 1)])
+@pytest.mark.parametrize("nodes", ["s = Add(x, z) t = Tanh(s) y = Mul(t, x)", "n = Shape(z) y = Expand(x, n)"])
+def test_either_of_two_axes_may_be_broadcast(nodes, typical):
+    model = parse(f"(float[a] x, float[b] z) => (y) {{ {nodes} }}")
+    sizes = [typical, (3, 3), (1, 1), (1, 5), (5, 1), (0, 1), (0, 0)]
+    graph = check(model, *(floats(x=a, z=b) for a, b in sizes))
     with pytest.raises(RefusedError, match=r"cannot broadcast a size of 2 to 3 .*'x' has the size 2 on axis 0"):
         interpret(graph, floats(x=2, z=3))
+
+
+def test_a_mask_is_stretched_to_the_scores_and_never_they_to_it():
+    model = parse("(float[b,2,n,n] x, float[c,1,1,m] mask) => (y) { y = Add(x, mask) }")
+    masks = [(3, 1, 1, 4), (1, 1, 1, 4), (3, 1, 1, 1)]
+    graph = check(model, *(floats(x=(3, 2, 4, 4), mask=mask) for mask in masks))
+    assert graph.outputs["y"].input_of("Add") is graph.inputs[0]
+
+
+@pytest.mark.parametrize(("rest", "others"), [([2, 3], [4, 0]), ([-1], [4, 0, 2, 8]), ([3], [8])])
+def test_a_computed_entry_of_zero_copies_the_size(rest, others):
+    text = "(float[n,6] x, float[m] z) => (y) { m = Shape(z) shape = Concat<axis=0>(m, rest) y = Reshape(x, shape) }"
+    check(parse(text, rest=rest), *(floats(x=(4, 6), z=m) for m in others))
 
 
 def test_a_refusal_names_the_input_and_the_sizes_that_fit():
@@ -82,7 +98,7 @@ def test_a_refusal_names_the_input_and_the_sizes_that_fit():
 
 
 def test_ranges_bound_fix_and_step():
-    model = parse("(float[n,?] x, float[n,?] z) => (y) { y = Add(x, z) }")
+    model = parse("(float[n,?] x, float[n,?] z) => (y) { y = Concat<axis=0>(x, z) }")
     sample = floats(x=(3, 40), z=(3, 40))
     graph = clean_dynamic(model, sample, {"n": (2, 2, 1), "z[1]": (4, 18, 4)})
     assert shapes(graph) == ["[2, z[1]]"] * 2

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from tvmflow.compiler.backends import lowering_for
 from tvmflow.support import isolation
-from tvmflow.support.files import replacing
 from tvmflow.targets.linking import link, linker, run_compiler
 from tvmflow_runtime.hardware import Hardware
 
@@ -51,14 +50,10 @@ def sources_digest() -> str:
 @cache
 def _compiled(compiler: tuple[str, ...], sources: tuple[str, ...]) -> bytes:
     arguments = [str(SOURCES / name) for name in sources]
-    if not (worker := isolation.client.current):
+    if not isolation.client.current:
         return _compile(compiler, arguments)
     # Each trial is a process of its own.
-    path = worker.scratch / f"{hashlib.sha256(repr((compiler, sources)).encode()).hexdigest()}.o"
-    if not path.exists():
-        with replacing(path) as partial:
-            partial.write_bytes(_compile(compiler, arguments))
-    return path.read_bytes()
+    return isolation.remembered((compiler, sources), lambda: _compile(compiler, arguments))
 
 
 def _compile(compiler: Sequence[str], arguments: Sequence[str], source: str = "", folder: Path | None = None) -> bytes:

@@ -81,10 +81,15 @@ def _drawn(array: Array, shape: tuple[int, ...], random: np.random.Generator) ->
 
 
 def _near(general: General, start: Dims, wanted: Dims) -> Dims:
-    """From sizes that it takes, one dimension after another goes as near to the wanted size as it can."""
+    """From sizes that it takes, one dimension after another goes as near to the wanted size as it can.
+
+    Those of one size go together first, since the model may need them to be equal.
+    """
     dims = dict(start)
-    for name, size in wanted.items():
-        dims = next(filter(general.takes, (dims | {name: other} for other in _around(general, name, size))), dims)
+    alike = [tuple(other for other in wanted if start[other] == start[name]) for name in wanted]
+    for group in (*(group for group in dict.fromkeys(alike) if group[1:]), *((name,) for name in wanted)):
+        tries = (dims | dict.fromkeys(group, size) for size in _around(general, group[0], wanted[group[0]]))
+        dims = next(filter(general.takes, tries), dims)
     return dims
 
 

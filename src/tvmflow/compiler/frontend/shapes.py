@@ -7,7 +7,20 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from tvmflow.compiler.sizes import Dim, Shape, Size, at_most, bounds, equal, hint, larger
+from tvmflow.compiler.sizes import (
+    MAX,
+    Dim,
+    Shape,
+    Size,
+    at_most,
+    bounds,
+    equal,
+    hint,
+    hint_at_least,
+    larger,
+    smaller,
+    symbols,
+)
 
 if TYPE_CHECKING:
     from tvmflow.compiler.frontend.graph import Graph
@@ -39,13 +52,39 @@ def broadcast(*operands: Value, skipped: int = 0) -> list[Value]:
     values = list(operands)
     for axis in range(-max(value.rank for value in values), -skipped):
         lengths = [value.shape[axis] for value in values if value.rank >= -axis]
-        length = broadcast_size(values[0], lengths)
+        leader = _leader(values, axis) if _are_independent(values[0].graph, lengths) else None
+        length = leader.shape[axis] if leader else broadcast_size(values[0], lengths)
         values = [fitted(value, axis, length) if value.rank >= -axis else value for value in values]
     return values
 
 
+def _leader(operands: Sequence[Value], axis: int) -> Value | None:
+    """Feature maps or attention's scores beside smaller operands: a pass to stretch them would slow every layer."""
+    counts = [hint_at_least(value.size, 2) for value in operands]
+    largest = operands[counts.index(max(counts))]
+    leads = counts.count(max(counts)) == 1 and largest.rank >= max(4, -axis) and largest.shape[axis] != 1
+    return largest if leads else None
+
+
+def _are_independent(g: Graph, lengths: Sequence[Dim]) -> bool:
+    """Whether they are different axes of the inputs, or broadcasts of such. Then any of them may be 1 in a run."""
+    open_ = set(lengths) - {1}
+    return len(open_) > 1 and all(isinstance(n, Size) and n == _joint(g, [n]) for n in open_)
+
+
+def _joint(g: Graph, lengths: Sequence[Dim]) -> Dim:
+    """The broadcast of the inputs' axes that these depend on: the largest, or 0 beside an empty one."""
+    involved = symbols(*lengths)
+    parts: list[Dim] = sorted(
+        {n for x in g.inputs for n in x.shape if isinstance(n, Size) and n.symbol in involved}, key=str
+    )
+    return smaller(reduce(larger, parts), MAX * reduce(smaller, parts)) if parts[1:] else next(iter(parts), 1)
+
+
 def broadcast_size(x: Value, lengths: Sequence[Dim]) -> Dim:
-    """The size that these broadcast to. Those that are typically 1 give way to the others."""
+    """The size that these broadcast to. Computed ones must be equal, or typically 1."""
+    if _are_independent(x.graph, lengths):
+        return _joint(x.graph, lengths)
     open_ = [n for n in lengths if n != 1]
     if len(set(open_)) > 1:
         open_ = [n for n in open_ if hint(n) != 1] or [n for n in open_ if bounds(n)[1] > 1] or open_
@@ -59,13 +98,17 @@ def fitted(x: Value, axis: int, length: Dim) -> Value:
         return x
     if isinstance(own, Size) and bounds(own)[1] <= 1:
         shape[axis] = 1
-    elif hint(own) == 1 != hint(length):
+    elif may_stretch(g, own, length):
         # Only a run can tell whether it is broadcast.
         require_broadcast(g, own, length)
         return g.keep("Gather", x, g.op("Min", g.iota(length), own - 1), axis=axis % x.rank)
     else:
         shape[axis] = length
     return relabelled(x, shape)
+
+
+def may_stretch(g: Graph, own: Dim, length: Dim) -> bool:
+    return own != 1 and (hint(own) == 1 != hint(length) or _are_independent(g, [own, length]))
 
 
 def require_broadcast(g: Graph, own: Dim, length: Dim) -> None:

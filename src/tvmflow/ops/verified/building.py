@@ -16,7 +16,7 @@ from tvmflow_runtime.hardware import Hardware
 from tvmflow_runtime.manifest import Manifest
 
 # Up to so many bytes of weights, the plans are kept for another build.
-_KEPT_BYTES = 256 << 20
+KEPT_BYTES = 256 << 20
 
 
 def plan(imported: Imported, hardware: Hardware, options: CompileOptions) -> list[Program]:
@@ -68,7 +68,7 @@ class Builder:
         )
         self._builds += 1
         # The plans hold a copy of the weights, verifying loads another, and most models are built only once.
-        if self._builds == 1 and manifest.weights_bytes > _KEPT_BYTES:
+        if self._builds == 1 and manifest.weights_bytes > KEPT_BYTES:
             self._programs, self._general = (), tuple(p for p in self._general if p is None)
             gc.collect()
         return manifest

@@ -24,6 +24,8 @@ from tvmflow.compiler.sizes import (
     hint,
     is_static,
     larger,
+    surely_at_most,
+    symbols,
 )
 
 
@@ -71,7 +73,23 @@ def reshape(g: Graph, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
     for n in sizes:
         if isinstance(n, Size):
             g.require(at_most(0, n), f"{g.source} gets the negative size {{}}", n)
-    return _reshaped(g, x, [x.shape[axis] if n == 0 and not allowzero else n for axis, n in enumerate(sizes)])
+    return _reshaped(g, x, sizes if allowzero else _with_zeros_copied(g, x, sizes))
+
+
+def _with_zeros_copied(g: Graph, x: Value, sizes: list[Dim]) -> list[Dim]:
+    """An entry of 0 stands for x's own size, also where only a run finds that it is 0."""
+    sizes, own_symbols = [x.shape[axis] if n == 0 else n for axis, n in enumerate(sizes)], symbols(*x.shape)
+    for axis, (n, own) in enumerate(zip(list(sizes), x.shape, strict=False)):
+        # An entry that follows from x's own sizes is 0 only where x has too few elements to copy any.
+        if symbols(n) <= own_symbols or surely_at_most(1, n):
+            continue
+        if math.prod([*sizes[:axis], own, *sizes[axis + 1 :]]) == x.size:
+            fits = larger(equal(n, 0), equal(n, own))
+            g.require(fits, f"{g.source} needs the size {{}} for axis {axis}, and gets {{}}", own, n)
+            sizes[axis] = own
+        else:
+            sizes[axis] = n + at_most(n, 0) * own
+    return sizes
 
 
 def _resolved(g: Graph, x: Value, sizes: list[Dim], allowzero: int) -> list[Dim]:
@@ -156,7 +174,7 @@ def expanded(x: Value, lengths: Sequence[Dim]) -> Value:
         sizes = list(np.broadcast_shapes(x.shape, tuple(map(int, sizes))))
     for axis in range(-x.rank, 0):
         wanted, sizes[axis] = sizes[axis], shapes.broadcast_size(x, [x.shape[axis], sizes[axis]])
-        if wanted != 1 and hint(wanted) == 1 != hint(sizes[axis]):
+        if shapes.may_stretch(g, wanted, sizes[axis]):
             shapes.require_broadcast(g, wanted, sizes[axis])
         elif wanted not in (1, sizes[axis]) and bounds(wanted)[1] <= 1:
             g.same(wanted, 1)
