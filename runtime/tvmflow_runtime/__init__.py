@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         get_available_providers,
     )
     from tvmflow_runtime.model import Model, load
+    from tvmflow_runtime.stream import Stream
 
 __all__ = [
     "DeviceError",
@@ -23,6 +24,7 @@ __all__ = [
     "InputError",
     "Model",
     "SessionOptions",
+    "Stream",
     "TvmflowError",
     "UnsupportedError",
     "VerificationError",
@@ -34,5 +36,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "model" if name in ("Model", "load") else "inference_session"
+    home = {"Model": "model", "load": "model", "Stream": "stream"}.get(name, "inference_session")
     return getattr(importlib.import_module(f"{__name__}.{home}"), name)

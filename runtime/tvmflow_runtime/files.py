@@ -24,6 +24,8 @@ class Sample(NamedTuple):
     bucket: int
     inputs: dict[str, NDArray[Any]]
     expected: dict[str, NDArray[Any]]
+    # For a sample that a stream reaches: what each of its steps is given. `inputs` are all those of the last.
+    steps: tuple[dict[str, NDArray[Any]], ...] = ()
 
 
 def sha256_of(path: Path) -> str:
@@ -108,7 +110,7 @@ def write_samples(folder: Path, samples: Iterable[Sample]) -> None:
     arrays: dict[str, Any] = {
         f"{number}/{sample.bucket}/{role}/{name}": array
         for number, sample in enumerate(samples)
-        for role, tensors in (("input", sample.inputs), ("expected", sample.expected))
+        for role, tensors in (("input", sample.inputs), ("expected", sample.expected), *enumerate(sample.steps))
         for name, array in tensors.items()
     }
     np.savez(folder / SAMPLES, **arrays)
@@ -120,7 +122,10 @@ def read_samples(folder: Path, manifest: Manifest) -> list[Sample]:
         for key in arrays.files:
             number, bucket, role, name = key.split("/", 3)
             sample = samples.setdefault(number, Sample(int(bucket), {}, {}))
-            (sample.inputs if role == "input" else sample.expected)[name] = arrays[key]
+            if role == str(len(sample.steps)):
+                sample = samples[number] = sample._replace(steps=(*sample.steps, {}))
+            roles = {"input": sample.inputs, "expected": sample.expected}
+            (roles[role] if role in roles else sample.steps[-1])[name] = arrays[key]
     return list(samples.values())
 
 

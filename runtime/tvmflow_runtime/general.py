@@ -23,6 +23,11 @@ def evaluate_all(expressions: Sequence[Expression], dims: Mapping[str, int]) -> 
     return tuple(evaluate(expression, dims) for expression in expressions)
 
 
+def symbols_of(*expressions: Expression) -> set[str]:
+    inner = (symbols_of(*part[1:]) for part in expressions if isinstance(part, tuple | list))
+    return {part for part in expressions if isinstance(part, str)}.union(*inner)
+
+
 def spell(expression: Expression) -> str:
     if not isinstance(expression, tuple | list):
         return str(expression)

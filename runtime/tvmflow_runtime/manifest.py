@@ -14,6 +14,7 @@ from tvmflow_runtime.errors import InputError, UnsupportedError
 from tvmflow_runtime.general import General
 from tvmflow_runtime.hardware import Hardware
 from tvmflow_runtime.seeds import SEED
+from tvmflow_runtime.state import Decoder, State
 
 FORMAT_VERSION = 2
 
@@ -194,6 +195,9 @@ class Manifest:
     buckets: tuple[Schedule, ...]
     # For the sizes that no bucket has. Samples and checks number it as one more bucket.
     general: General | None = None
+    # What a stream keeps between calls, and what it knows if that is a cache of tokens.
+    state: tuple[State, ...] = ()
+    decoder: Decoder | None = None
     # Of the buckets' kernels. Set where verification made some layers take more exact ones.
     max_inexactness: float | None = None
     verification: Verification | None = None
@@ -222,6 +226,12 @@ class Manifest:
     def given_inputs(self) -> tuple[Port, ...]:
         """Those that a caller gives: all but the seed, which comes last."""
         return tuple(port for port in self.inputs if port.name != SEED)
+
+    @property
+    def step_inputs(self) -> tuple[Port, ...]:
+        """Those that each step of a stream must be given."""
+        others = {*(state.input for state in self.state), *(self.decoder.known if self.decoder else ())}
+        return tuple(port for port in self.given_inputs if port.name not in others)
 
     @property
     def input_shapes(self) -> list[tuple[tuple[int, ...], ...]]:

@@ -14,7 +14,8 @@ from tvmflow_runtime.library import Library
 from tvmflow_runtime.machine import this_machine, usable_cores
 from tvmflow_runtime.manifest import FORMAT_VERSION, INCLUDED, LIBRARY, WEIGHTS, Manifest
 from tvmflow_runtime.seeds import SEED
-from tvmflow_runtime.session import Array, Session, Shapes, seed_words
+from tvmflow_runtime.session import Array, Session, Shapes, as_array, seed_words
+from tvmflow_runtime.stream import Stream
 
 MAX_THREADS = 1024
 R = TypeVar("R")
@@ -29,6 +30,9 @@ def load(bundle: str | os.PathLike[str], threads: int | None = None) -> "Model":
 
 class Model:
     """A loaded bundle. It may be called from several threads at once, pickled, and used after a fork."""
+
+    # False where the library is out of this process's reach.
+    has_streams = True
 
     def __init__(self, folder: Path, threads: int | None = None) -> None:
         self.folder = folder.absolute()
@@ -72,6 +76,14 @@ class Model:
         """
         return self._in_session(Session.run, inputs if seed is None else self._with_seed(inputs, seed))
 
+    def stream(self) -> Stream:
+        """A new stream, whose state starts empty or at zero. Streams are independent of each other and of `run`."""
+        if not self.manifest.state:
+            raise InputError(f"{self.manifest.name} has no state: compile it with --state OUTPUT=INPUT")
+        if not self.has_streams:
+            raise UnsupportedError(f"a stream of {self.manifest.name} can only run on the bundle's own device")
+        return Stream(self, self._library)
+
     def time_calls(self, inputs: Mapping[str, Any]) -> list[float]:
         """Run once, and give the seconds that each call of a kernel took."""
         return self._in_session(Session.time_calls, inputs)
@@ -113,14 +125,17 @@ class Model:
 
     def _in_session(self, call: Callable[[Session, list[Array], Shapes], R], inputs: Mapping[str, Any]) -> R:
         arrays, shapes = self._accept(inputs)
-        try:
-            session = self._idle.pop()
-        except IndexError:
-            session = Session(self._library, self.manifest, self.threads)
+        session = self._borrow_session()
         try:
             return call(session, arrays, shapes)
         finally:
             self._idle.append(session)
+
+    def _borrow_session(self) -> Session:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return Session(self._library, self.manifest, self.threads)
 
     def _with_seed(self, inputs: Mapping[str, Any], seed: int | None) -> Mapping[str, Any]:
         words = seed_words(seed)
@@ -139,7 +154,7 @@ class Model:
                 raise self._wrong_names(inputs)
             array = inputs[name]
             if type(array) is not np.ndarray or array.dtype is not dtype:
-                array = _as_array(name, dtype, array)
+                array = as_array(name, dtype, array)
             arrays.append(array)
             shapes += (array.shape,)
         return arrays, shapes
@@ -152,17 +167,6 @@ class Model:
         missing = [f"missing input {name!r}" for name in names if name not in inputs]
         unknown = [f"unknown input {name!r}" for name in inputs if name not in dict(self._types)]
         return InputError(f"{', '.join(missing + unknown)}; the model takes {listed}")
-
-
-def _as_array(name: str, dtype: np.dtype[Any], value: Any) -> Array:
-    try:
-        foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
-        array: Array = np.from_dlpack(value) if foreign else np.asarray(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"input {name!r} is not an array in main memory: {error}") from error
-    if array.dtype != dtype:
-        raise InputError(f"input {name!r} must be {dtype}, not {array.dtype}")
-    return array
 
 
 def _threads(manifest: Manifest, asked: int | None) -> int:

@@ -41,13 +41,23 @@ def by_goal(outputs: Sequence[accuracy.Tensors], samples: Sequence[Sample], goal
     return replace(summarize(checks), passed=accuracy.meets(measured, goal), goal=dict(goal), measured=measured)
 
 
+def outputs_on(model: Model, sample: Sample) -> dict[str, NDArray[Any]]:
+    """Through a stream if the sample has steps, with its state in place of those outputs."""
+    if not (sample.steps and model.has_streams):
+        return model.run(sample.inputs)
+    stream = model.stream()
+    *_, outputs = map(stream.run, sample.steps)
+    held = stream.state()
+    return outputs | {state.output: held[state.input] for state in model.manifest.state}
+
+
 def check_sample(
     model: Model, sample: Sample, rtol: float | None = None, atol: float | None = None
 ) -> list[OutputCheck]:
     manifest = model.manifest
     earlier = manifest.verification.outputs if manifest.verification else ()
     recorded = {check.name: (check.rtol, check.atol) for check in earlier if check.bucket == sample.bucket}
-    outputs = model.run(sample.inputs)
+    outputs = outputs_on(model, sample)
     checks = []
     for name, expected in sample.expected.items():
         old_rtol, old_atol = recorded.get(name, (manifest.rtol, manifest.atol))

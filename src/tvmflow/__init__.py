@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from tvmflow.flows.launch import optimize
     from tvmflow.ops.job import Job
     from tvmflow_runtime.model import Model
+    from tvmflow_runtime.stream import Stream
 
 __all__ = [
     "InputError",
     "Job",
     "Model",
+    "Stream",
     "TvmflowError",
     "UnsupportedError",
     "VerificationError",
@@ -29,7 +31,8 @@ __all__ = [
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or "1"
 
 _find = lazy_names(
-    __name__, {"api.compiling": "compile", "api.loading": "load Model", "flows.launch": "optimize", "ops.job": "Job"}
+    __name__,
+    {"api.compiling": "compile", "api.loading": "load Model Stream", "flows.launch": "optimize", "ops.job": "Job"},
 )
 
 

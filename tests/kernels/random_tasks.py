@@ -3,6 +3,7 @@
 import math
 
 from tvmflow import kernels
+from tvmflow.kernels.append import Append
 from tvmflow.kernels.attention import Attention
 from tvmflow.kernels.blockwise_task import BlockwiseDense
 from tvmflow.kernels.blockwise_weights import Blocks
@@ -172,6 +173,33 @@ def attention(rng, **sizes):
     )
 
 
+def grouped_attention(rng):
+    """Over a cache with rows to spare, which is longer than one span of keys."""
+    batch, rows, keys = (rng.randint(1, 3), rng.randint(2, 5)), rng.randint(1, 4), rng.randint(1, 700)
+    depth, features = rng.choice([8, 20, 64]), rng.choice([8, 20, 64])
+    return Attention(
+        batch=batch,
+        rows=rows,
+        depth=depth,
+        columns=keys,
+        features=features,
+        scale=depth**-0.5,
+        left=access(rng, (*batch, rows, depth)),
+        right=Access(batch[0] * 704 * depth, (704 * depth, 0, 1, depth)),
+        values=Access(batch[0] * 704 * features, (704 * features, 0, features, 1)),
+        mask=access(rng, (*batch, rows, keys), 0.4),
+        target=access(rng, (*batch, rows, features)),
+    )
+
+
+def append(rng):
+    shape = rng.randint(1, 3), rng.randint(1, 3), rng.randint(1, 5), rng.randint(1, 40)
+    length = shape[2] + rng.randint(0, 9)
+    return Append(
+        shape=shape, length=length, source=access(rng, shape), target=access(rng, (*shape[:2], length, shape[3]))
+    )
+
+
 def normalize(rng):
     size, mode = rng.randint(2, 150), rng.choice(["softmax", "layer_norm", "rms_norm"])
     return Normalize(mode=mode, rows=rng.randint(1, 9), size=size, epsilon=1e-3, **fused(rng, size))
@@ -266,6 +294,8 @@ def resized(rng, task, longest, other_pads=False):
         shape = (*(size() for _ in task.shape[1:]), size() ** (3 if len(task.shape) == 1 else 1))
         changes = {"shape": shape, "tensors": (access(rng, shape), access(rng, shape, 0.3))}
         changes |= {"constants": (access(rng, shape, 0.6),), "target": access(rng, shape)}
+    elif isinstance(task, Append):
+        changes = dict(append(rng))
     elif isinstance(task, Normalize):
         changes = {"rows": size(), "size": 3 * size()}
         changes["placement"] = task.placement and (changes["size"] + 7, task.placement[1])
@@ -337,6 +367,9 @@ KINDS = {
     "attention": ("attention", attention),
     "matvec": ("matvec", lambda rng: matmul(rng, **{rng.choice(["rows", "columns"]): rng.randint(1, 4)})),
     "vector_attention": ("vector_attention", lambda rng: attention(rng, rows=rng.randint(1, 4))),
+    "split_attention": ("split_attention", lambda rng: attention(rng, rows=rng.randint(1, 4))),
+    "split_attention-grouped": ("split_attention", grouped_attention),
+    "append": ("append", append),
     "normalize": ("normalize", normalize),
     "instance_norm": ("instance_norm", instance_norm),
     "pool": ("pool", pool),

@@ -179,13 +179,13 @@ static TvmflowStatus no_variant(const TvmflowTensor* inputs, TvmflowError* error
   return TVMFLOW_BAD_INPUT;
 }
 
-TvmflowStatus tvmflow_prepare(TvmflowSession* session, const TvmflowTensor* inputs, int32_t* number, int32_t* kernels,
-                              TvmflowError* error) {
+TvmflowStatus prepare_from(int32_t first_variant, TvmflowSession* session, const TvmflowTensor* inputs, int32_t* number,
+                           TvmflowError* error) {
   for (int input = 0; input < INPUTS; input++)
     if (inputs[input].type != program.info.inputs[input].type)
       return FAIL(TVMFLOW_BAD_INPUT, "input %s must be %s", program.inputs[input].quoted_name,
                   types[program.info.inputs[input].type].name);
-  const Variant* variant = program.variants;
+  const Variant* variant = program.variants + first_variant;
   while (!variant->plan(inputs, session->sizes, 0))
     if (++variant == program.variants + program.variant_count) return no_variant(inputs, error);
   TvmflowStatus status = run_steps(variant, 0, variant->prepared_steps, &(Frame){.sizes = session->sizes}, error);
@@ -195,9 +195,17 @@ TvmflowStatus tvmflow_prepare(TvmflowSession* session, const TvmflowTensor* inpu
     int32_t type = program.info.outputs[output].type;
     session->outputs[output] = (TvmflowTensor){0, session->sizes + shape.first, shape.count, type};
   }
-  if (number) *number = variant - program.variants;
-  if (kernels) *kernels = variant->call_count;
+  *number = variant - program.variants;
   return TVMFLOW_OK;
+}
+
+TvmflowStatus tvmflow_prepare(TvmflowSession* session, const TvmflowTensor* inputs, int32_t* variant, int32_t* kernels,
+                              TvmflowError* error) {
+  int32_t number;
+  TvmflowStatus status = prepare_from(0, session, inputs, &number, error);
+  if (!status && variant) *variant = number;
+  if (!status && kernels) *kernels = program.variants[number].call_count;
+  return status;
 }
 
 static TvmflowStatus check_values(const Variant* variant, const TvmflowTensor* inputs, const int64_t* sizes,
@@ -249,11 +257,16 @@ static int place_working_memory(TvmflowSession* session, const Variant* variant)
   return 0;
 }
 
-static int place_ports(TvmflowSession* session, const TvmflowTensor* inputs, void* const* destinations) {
+static int place_ports(TvmflowSession* session, const TvmflowTensor* inputs, void* const* destinations, int is_stream) {
   session->buffers[WEIGHTS] = (char*)session->weights;
+  /* A stream's caches are placed by the steps that extend them. */
+  char is_cache[INPUTS + OUTPUTS];
+  memset(is_cache, 0, sizeof is_cache);
+  for (int number = 0; is_stream && number < program.streaming.state_count; number++)
+    is_cache[INPUTS + program.streaming.states[number].output] = program.streaming.states[number].cache_axis >= 0;
   for (int port = 0; port < INPUTS + OUTPUTS; port++) {
     const TvmflowTensor* tensor = port < INPUTS ? inputs + port : session->outputs + port - INPUTS;
-    if (is_late(tensor)) continue;
+    if (is_late(tensor) || is_cache[port]) continue;
     char* given = port < INPUTS ? tensor->data : destinations ? destinations[port - INPUTS] : 0;
     if (!IS_HOST || !given || (uintptr_t)given % 64) {
       Memory* staging = session->memory + 1 + port;
@@ -308,18 +321,23 @@ TvmflowStatus execute(const Variant* variant, const Frame* frame, const TvmflowT
   return failed ? device_failed(error) : TVMFLOW_OK;
 }
 
-TvmflowStatus tvmflow_run(TvmflowSession* session, const TvmflowTensor* inputs, void* const* destinations,
-                          TvmflowError* error) {
-  int32_t number;
-  TvmflowStatus status = tvmflow_prepare(session, inputs, &number, 0, error);
+TvmflowStatus run_prepared(TvmflowSession* session, const Variant* variant, const TvmflowTensor* inputs,
+                           void* const* destinations, Held* held, TvmflowError* error) {
+  TvmflowStatus status = check_values(variant, inputs, session->sizes, error);
   if (status) return status;
-  const Variant* variant = program.variants + number;
-  if ((status = check_values(variant, inputs, session->sizes, error))) return status;
   for (int output = 0; destinations && output < OUTPUTS; output++)
     if (destinations[output] && is_late(session->outputs + output))
       return FAIL(TVMFLOW_BAD_INPUT, "only a run tells the size of %s: give it no destination", program.info.outputs[output].name);
-  if (place_working_memory(session, variant) || place_ports(session, inputs, destinations)) return device_failed(error);
-  Frame frame = {session->buffers, session->sizes, session->memory, session->seconds};
+  if (place_working_memory(session, variant) || place_ports(session, inputs, destinations, held != 0))
+    return device_failed(error);
+  Frame frame = {session->buffers, session->sizes, session->memory, session->seconds, held};
   status = execute(variant, &frame, session->outputs, session->threads, error);
   return status ? status : deliver(session, destinations) ? device_failed(error) : TVMFLOW_OK;
+}
+
+TvmflowStatus tvmflow_run(TvmflowSession* session, const TvmflowTensor* inputs, void* const* destinations,
+                          TvmflowError* error) {
+  int32_t number;
+  TvmflowStatus status = prepare_from(0, session, inputs, &number, error);
+  return status ? status : run_prepared(session, program.variants + number, inputs, destinations, 0, error);
 }

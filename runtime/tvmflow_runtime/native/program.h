@@ -8,6 +8,7 @@
 /* A variant's buffers are the weights, the inputs, the outputs and then its working memory.
  * A "size" is a position in the integers that its `plan` and its steps compute. */
 enum { WEIGHTS = 0, SCALAR = -1 };
+#define MOST_BYTES (1LL << 46)
 
 /* A flat tensor in a buffer, or for SCALAR the size `offset`. */
 typedef struct {
@@ -31,6 +32,7 @@ typedef enum {
   WRITE,       /* the `values` into the operand, as int64 */
   READ,        /* the operand's first element into size `number` */
   SET,         /* size `number` to `size` */
+  EXTEND,      /* the second operand, a cache, into the first, by the Extension in `values`; spare rows to size `number` */
   JUMP,        /* to step `number` */
   JUMP_UNLESS, /* the same, if `size` is 0 */
 } StepKind;
@@ -44,6 +46,11 @@ typedef struct {
     const char* message;
   };
 } Step;
+
+/* A cache is `runs` runs of rows. Each goes from `past` to `length` rows, and no kernel writes its first `kept`. */
+typedef struct {
+  int64_t runs, row_bytes, past, length, kept, is_late;
+} Extension;
 
 /* For an output that no kernel writes. */
 typedef struct {
@@ -101,6 +108,30 @@ typedef struct {
   const char *flag, *fault; /* the flag of /proc/cpuinfo has a space on either side */
 } Feature;
 
+/* `factor` times the size of an axis of an input, or for the input -1 just `factor`. */
+typedef struct {
+  int64_t factor;
+  int32_t input, axis;
+} Extent;
+
+typedef struct {
+  int32_t input, output, rank;
+  int32_t cache_axis; /* -1 unless it grows in place */
+  const Extent* start;
+} State;
+
+typedef enum { MASK, POSITIONS, CACHE_POSITIONS, LAST_POSITIONS, TOTAL_LENGTH, HAS_PAST, MEANINGS } Meaning;
+
+/* As the manifest's `state` and `decoder`. An input that the model lacks is -1. */
+typedef struct {
+  int32_t state_count;
+  const State* states;
+  int32_t tokens, cache, cache_axis;
+  struct {
+    int32_t input, rank;
+  } known[MEANINGS];
+} Streaming;
+
 typedef struct {
   TvmflowInfo info;
   const Input* inputs;
@@ -108,6 +139,7 @@ typedef struct {
   const Feature* features; /* up to one without a flag */
   int32_t variant_count, most_sizes, most_buffers;
   const Variant* variants;
+  Streaming streaming;
 } Program;
 
 extern const Program program;
@@ -127,12 +159,15 @@ static inline int64_t floor_divide(int64_t a, int64_t b) {
 static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
+typedef struct Held Held;
+
 /* What steps work on. A bucket's calls need only the buffers. */
 typedef struct {
   char** buffers;
   int64_t* sizes;
   Memory* memory; /* behind each buffer that is reserved */
   double* seconds;
+  Held* held; /* in a stream's step: its state, by input */
 } Frame;
 
 /* steps.c */
@@ -143,7 +178,14 @@ void append(TvmflowError* error, const char* format, ...);
 TvmflowStatus device_failed(TvmflowError* error);
 #define FAIL(status, ...) ((error ? error->message[0] = 0 : 0), append(error, __VA_ARGS__), status)
 
-/* host.c, for tvm_entry.c. */
+/* stream.c. Gives the buffer `present` the rows of `past`. Returns how many it has to spare, or -1 without memory. */
+int64_t extend_cache(const Frame* frame, int32_t past, int32_t present, Extension cache);
+
+/* host.c, for stream.c and tvm_entry.c. */
+TvmflowStatus prepare_from(int32_t first_variant, TvmflowSession* session, const TvmflowTensor* inputs, int32_t* number,
+                           TvmflowError* error);
+TvmflowStatus run_prepared(TvmflowSession* session, const Variant* variant, const TvmflowTensor* inputs,
+                           void* const* destinations, Held* held, TvmflowError* error);
 const char* missing_feature(void);
 DataType data_type(int32_t type);
 int is_late(const TvmflowTensor* tensor);

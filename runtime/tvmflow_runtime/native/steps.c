@@ -6,8 +6,6 @@
 
 #include "program.h"
 
-#define MOST_BYTES (1LL << 46)
-
 void append(TvmflowError* error, const char* format, ...) {
   if (!error) return;
   size_t length = strlen(error->message);
@@ -119,6 +117,13 @@ TvmflowStatus run_steps(const Variant* variant, int32_t next, int32_t stop, cons
         break;
       }
       case SET: sizes[step->number] = sizes[step->size]; break;
+      case EXTEND: {
+        const int64_t* values = sizes + step->values.first;
+        Extension cache = {values[0], values[1], values[2], values[3], values[4], values[5]};
+        if ((sizes[step->number] = extend_cache(frame, operands[1].buffer, operands->buffer, cache)) < 0)
+          return FAIL(TVMFLOW_FAILED, "out of memory: these inputs need a cache of %lld rows", (long long)cache.length);
+        break;
+      }
       case JUMP: next = step->number; break;
       case JUMP_UNLESS: next = sizes[step->size] ? next : step->number; break;
     }

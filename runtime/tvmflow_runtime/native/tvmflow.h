@@ -53,9 +53,16 @@ typedef struct {
   int32_t type;
 } TvmflowTensor;
 
+/* What a port is to a stream. */
+typedef enum {
+  TVMFLOW_PLAIN = 0,
+  TVMFLOW_STATE = 1, /* the stream keeps it */
+  TVMFLOW_KNOWN = 2  /* an input that the stream makes unless it is given, such as a decoder's positions */
+} TvmflowRole;
+
 typedef struct {
   const char* name;
-  int32_t type;
+  int32_t type, role;
 } TvmflowPort;
 
 typedef struct {
@@ -71,6 +78,8 @@ typedef struct {
 typedef struct TvmflowModel TvmflowModel;
 /* The working memory of one call at a time. Give each calling thread its own. */
 typedef struct TvmflowSession TvmflowSession;
+/* The state of one text or recording. It may move between sessions and threads, but is in one call at a time. */
+typedef struct TvmflowStream TvmflowStream;
 /* Worker threads. They start when a call first needs them. */
 typedef struct TvmflowPool TvmflowPool;
 
@@ -101,6 +110,21 @@ TVMFLOW_API TvmflowStatus tvmflow_prepare(TvmflowSession* session, const Tvmflow
 TVMFLOW_API void tvmflow_profile(TvmflowSession* session, double* seconds);
 /* The integers that the last run worked with. They start with the `symbols` of its script in graph.json. */
 TVMFLOW_API const int64_t* tvmflow_sizes(const TvmflowSession* session);
+
+/* State starts empty or at zero. Opening fails if the model has none. */
+TVMFLOW_API TvmflowStatus tvmflow_stream_open(TvmflowStream** stream, TvmflowError* error);
+TVMFLOW_API void tvmflow_stream_reset(TvmflowStream* stream);
+TVMFLOW_API void tvmflow_stream_close(TvmflowStream* stream);
+/* As tvmflow_run and tvmflow_prepare, with all ports in their places. Those of the role TVMFLOW_STATE are ignored, and
+ * their outputs are not to be read. Leave an input of the role TVMFLOW_KNOWN all zero to have the stream make it.
+ * A step that fails leaves the stream as it was. */
+TVMFLOW_API TvmflowStatus tvmflow_stream_run(TvmflowSession* session, TvmflowStream* stream, const TvmflowTensor* inputs,
+                                             void* const* destinations, TvmflowError* error);
+TVMFLOW_API TvmflowStatus tvmflow_stream_prepare(TvmflowSession* session, TvmflowStream* stream,
+                                                 const TvmflowTensor* inputs, TvmflowError* error);
+/* After a first step: describes what the next one will get for an input, and copies it unless `destination` is NULL. */
+TVMFLOW_API TvmflowStatus tvmflow_stream_state(const TvmflowStream* stream, int32_t input, TvmflowTensor* tensor,
+                                               void* destination, TvmflowError* error);
 
 /* Each library has a pool of its own. To have several share one, give them all the same before their first run.
  * A pool belongs to no library, and lasts as long as the process. NULL if there is no memory for it. */

@@ -138,6 +138,9 @@ class _ForeignModel(Model):
     def run(self, inputs: Mapping[str, Any], seed: int | None = None) -> NoReturn:
         raise UnsupportedError(self._reason)
 
+    def stream(self) -> NoReturn:
+        raise UnsupportedError(self._reason)
+
     time_calls = bucket_of = run
 
 

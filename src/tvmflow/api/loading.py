@@ -5,6 +5,9 @@ from pathlib import Path
 
 from tvmflow.bundle import opening
 from tvmflow_runtime.model import Model
+from tvmflow_runtime.stream import Stream
+
+__all__ = ["Model", "Stream", "load", "store_uri"]
 
 
 def load(bundle: str | os.PathLike[str], threads: int | None = None) -> Model:

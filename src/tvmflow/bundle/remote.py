@@ -23,6 +23,8 @@ _RUN_SECONDS = 600.0
 class RemoteModel(Model):
     """For one thread, and for as long as its session is open."""
 
+    has_streams = False
+
     def __init__(self, folder: Path, session: Session) -> None:
         self._session = session
         super().__init__(folder)

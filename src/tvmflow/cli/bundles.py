@@ -15,8 +15,10 @@ from tvmflow.targets import TargetOptions
 if TYPE_CHECKING:
     from tvmflow.evaluation import Benchmark, Profile
     from tvmflow.evaluation.audit import Audit
+    from tvmflow.evaluation.generation import Generation
     from tvmflow.evaluation.peers import Inputs
     from tvmflow.evaluation.places import Place
+    from tvmflow_runtime.model import Model
 
 _DEVICE = ("rpc", "rpc_tracker", "rpc_key", "cc")
 Bundle = Annotated[str, typer.Argument(metavar="BUNDLE", help="A bundle's folder, store URI or models:/NAME@champion.")]
@@ -94,21 +96,24 @@ def bench(
     if min_speedup and not (rivals or other):
         raise InputError("--min-speedup needs a peer and a bundle that is not slim, or --against another bundle")
 
-    def measure(place: "Place") -> "tuple[str, Audit, list[Benchmark], list[Profile]]":
+    def measure(place: "Place") -> "tuple[str, Audit, list[Benchmark], list[Profile], Generation | None]":
         model = place.load(uri)
         buckets = range(len(model.manifest.buckets)) if arrays is None else [model.bucket_of(arrays)]
 
         def time(given: "Inputs") -> "Benchmark":
             return place.benchmark(model, rivals, given, 0, seconds)
 
+        checked = audit(bundle, model, arrays, place.load)
+        timed = at_every_size(model, time) if arrays is None else [time(arrays)]
         return (
             model.manifest.name,
-            audit(bundle, model, arrays, place.load),
-            at_every_size(model, time) if arrays is None else [time(arrays)],
+            checked,
+            timed,
             [evaluation.profile(model, inputs=arrays, bucket=b, seconds=seconds) for b in buckets if profile],
+            _generation(model, list(timed[0].timings), seconds) if arrays is None else None,
         )
 
-    title, (verification, unchecked, in_pieces), benchmarks, profiles = places.on_machine(where, measure)
+    title, (verification, unchecked, in_pieces), benchmarks, profiles, generated = places.on_machine(where, measure)
     for peer, reason in (failures := peer_failures(benchmarks)).items():
         output.log.warning("%s cannot run this model: %s", peer, reason)
     sizes, benchmarks = by_size(benchmarks), [benchmark for benchmark in benchmarks if benchmark.is_of_a_bucket]
@@ -130,6 +135,7 @@ def bench(
                 **{f"speedup_vs_{peer}": speedup(benchmarks, peer) for peer in peers},
                 "benchmarks": [benchmark.model_dump(mode="json") for benchmark in benchmarks],
                 "sizes": {name: benchmark.model_dump(mode="json") for name, benchmark in sizes.items()},
+                "generation": generated and generated.model_dump(mode="json"),
                 "profiles": [kernels.model_dump(mode="json") for kernels in profiles],
                 "peer_failures": failures,
                 "against": rival and rival.model_dump(mode="json"),
@@ -142,6 +148,8 @@ def bench(
             console.print(f"{kernels}\n", soft_wrap=True)
         terminal.print_benchmarks(console, title, benchmarks)
         terminal.print_sizes(console, sizes)
+        if generated:
+            terminal.print_generation(console, generated)
         if verification is None:
             console.print(f"nothing was checked on the given inputs: {unchecked}", soft_wrap=True)
         else:
@@ -151,6 +159,18 @@ def bench(
         limits.print_outcome(console, rival, verdict)
     if verdict:
         verdict.enforce()
+
+
+def _generation(model: "Model", against: list[str], seconds: float) -> "Generation | None":
+    from tvmflow.evaluation.generation import generation
+
+    if not (model.manifest.decoder and model.has_streams):
+        return None
+    try:
+        return generation(model, against, seconds=seconds)
+    except InputError as error:  # it may take fewer tokens
+        output.log.warning("no reply was timed: %s", error)
+        return None
 
 
 def _where(flags: dict[str, Any]) -> TargetOptions:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _SHARED = (*TargetOptions.model_fields, *CompileOptions.model_fields, "records", "print_json")
 
 
-@with_flags(["shape", "dim", "input_name", "output_name", "sample", *_SHARED, "ops", "tasks"])
+@with_flags(["shape", "dim", "input_name", "output_name", "state", "sample", *_SHARED, "ops", "tasks"])
 def list_tasks(
     models: Models = None,
     job_file: JobFile = None,

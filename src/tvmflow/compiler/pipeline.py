@@ -22,6 +22,7 @@ from tvmflow.compiler.options import DEFAULT_OPTIONS, CompileOptions
 from tvmflow.compiler.planning.choices import UNTUNED, PlanConfig
 from tvmflow.compiler.planning.formats import with_formats
 from tvmflow.compiler.planning.program import Program, make_general, make_programs
+from tvmflow.compiler.streams import stream_samples, with_state
 from tvmflow.support import isolation
 from tvmflow.support.errors import InputError
 from tvmflow.targets import HERE, TargetOptions, tvm_runtime
@@ -93,14 +94,12 @@ def build(
         shutil.copyfile(native.SOURCES / names.HEADER, folder / names.HEADER)
         record_logs.write(folder / names.RECORDS, kernels.records)
         written = [names.BYTECODE, names.WEIGHTS, names.HEADER, names.RECORDS, names.GRAPH, names.OBJECTS]
-        written += _write_references(imported, folder, more) if references else []
 
         shared = shared_index_ranges(every)
         schedules = tuple(schedule_of(p, layouts.get(n) or scripts[p], built, shared) for n, p in enumerate(programs))
         used = dict.fromkeys(call.symbol for schedule in schedules for call in schedule.calls)
         entries = tuple(built[symbol].entry(search_id) for symbol in used)
         extensions = sorted({name for choice in built.values() for name in choice.extensions(hardware)})
-        digests = {file: files.sha256_of(folder / file) for file in written}
         manifest = Manifest(
             name=name,
             source_sha256=imported.source_sha256,
@@ -115,14 +114,21 @@ def build(
             executor=options.executor,
             versions=tvm_runtime.versions(),
             reference=imported.reference,
-            files={names.LIBRARY: "0" * 64} | digests,  # the library is made from the manifest
-            checksums={file: files.checksum_of(folder / file, digest) for file, digest in digests.items()},
+            files=dict.fromkeys(names.IN_EVERY_BUNDLE, "0" * 64),  # the library is made from the manifest
             weights_bytes=(folder / names.WEIGHTS).stat().st_size,
             kernels=entries,
             buckets=schedules,
             general=described,
             max_inexactness=max((k.inexactness for k in entries), default=0.0) if config.is_bounded else None,
         )
+        manifest = with_state(manifest, imported, general.cache_axes if general else {})
+        if references:
+            with isolation.building():
+                more = [*more, *stream_samples(imported, manifest)]
+            written += _write_references(imported, folder, more)
+        digests = {file: files.sha256_of(folder / file) for file in written}
+        checksums = {file: files.checksum_of(folder / file, digest) for file, digest in digests.items()}
+        manifest = replace(manifest, files={names.LIBRARY: "0" * 64} | digests, checksums=checksums)
         with isolation.building():
             linked = library.library_objects(objects, manifest, graph, where.cc)
             native.link_library(linked.values(), folder / names.LIBRARY, hardware, where.cc)

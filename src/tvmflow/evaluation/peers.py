@@ -14,6 +14,12 @@ Run = Callable[[], object]
 
 
 def onnxruntime(path: Path, inputs: Inputs, threads: int) -> Run:
+    session, feed = onnxruntime_session(path, threads, inputs), dict(inputs)
+    return lambda: session.run(None, feed)
+
+
+def onnxruntime_session(path: Path, threads: int, inputs: Inputs = {}) -> Any:
+    """Compiled for the shapes of the inputs, if any are given."""
     import onnxruntime as ort
 
     ort.disable_telemetry_events()
@@ -22,10 +28,8 @@ def onnxruntime(path: Path, inputs: Inputs, threads: int) -> Run:
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = 4
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(Path(path).parent))
-    model = _with_static_inputs(path, inputs)
-    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
-    feed = dict(inputs)
-    return lambda: session.run(None, feed)
+    model = _with_static_inputs(path, inputs) if inputs else path
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
 
 
 def openvino(path: Path, inputs: Inputs, threads: int) -> Run:

@@ -118,7 +118,7 @@ def interleave(contestants: Mapping[str, Run], seconds: float) -> dict[str, Timi
     turn_seconds = min(_TURN_SECONDS, seconds / _MIN_ROUNDS)
 
     def turn(run: Run) -> list[float]:
-        _wait_until_idle()
+        wait_until_idle()
         repeat(run, _REWARM_SECONDS)
         return repeat(partial(seconds_of, run), turn_seconds)
 
@@ -152,7 +152,7 @@ def _time_kernels(model: "Model", inputs: Inputs, seconds: float) -> dict[str, f
     return spent
 
 
-def _wait_until_idle() -> None:
+def wait_until_idle() -> None:
     """Every runtime's workers spin for a while after a run, on the cores that the next one needs."""
     step = 0.01
     for _ in range(round(_MAX_PAUSE_SECONDS / step)):

@@ -48,6 +48,13 @@ class Attention(Matmul):
         return np.asarray(weights @ self.values.view(inputs[2], (*self.batch, self.columns, self.features)))
 
 
+def group_of(task: Attention) -> int:
+    """How many neighbours along the last batch axis share their keys and values."""
+    axis = len(task.batch) - 1
+    is_shared = axis > 0 and all(tir.equals(access.strides[axis], 0) for access in (task.right, task.values))
+    return task.batch[axis] if is_shared else 1
+
+
 class FusedAttention(BatchedProduct):
     name = "attention"
 
@@ -71,8 +78,9 @@ class FusedAttention(BatchedProduct):
             scratch, factors = code.scratch(blocking.most_rows * pitch), code.scratch(blocking.most_rows)
             with code.runs(*share, blocking.count) as (head, first, stop):
                 place = [code.let(coordinate) for coordinate in tir.unravel(head, task.batch)]
-                packed_keys.fill(code.pin(keys + task.right.at(place)), task.right.strides[-2:], head)
-                packed_values.fill(code.pin(values + task.values.at(place)), task.values.strides[-2:], head)
+                shared = tir.div(head, group_of(task))
+                packed_keys.fill(code.pin(keys + task.right.at(place)), task.right.strides[-2:], shared)
+                packed_values.fill(code.pin(values + task.values.at(place)), task.values.strides[-2:], shared)
                 with blocking.each(code, first, stop) as block:
                     scores, factors = code.pin(scratch + block.first_row * -pitch), factors + -block.first_row
 

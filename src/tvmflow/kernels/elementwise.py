@@ -43,6 +43,12 @@ class Elementwise(Task):
         return math.prod(self.shape) * sum(bool(term.args) for term in self.steps)
 
     @property
+    def nbytes(self) -> int:
+        """A view may be a small part of its buffer, as the new rows of a cache are."""
+        accesses = (*self.tensors, *self.constants, self.target)
+        return sum(4 * tir.least(access.size, math.prod(self.shape)) for access in accesses)
+
+    @property
     def input_types(self) -> tuple[TensorType, ...]:
         return tuple(TensorType((access.size,)) for access in self.tensors)
 

@@ -23,7 +23,7 @@ _STRIP = 512
 Finish = Callable[[Index, Expr], None]
 
 
-def _times_matrix(
+def times_matrix(
     code: Code,
     vector: Pointer,
     step: Index,
@@ -85,9 +85,7 @@ class MatrixInPlace:
     ) -> None:
         with self._code.loop(block.stop_row, block.first_row) as row:
             vector = left + row * strides[0]
-            _times_matrix(
-                self._code, vector, strides[1], self._source, self._strides, self._shape, partial(finish, row)
-            )
+            times_matrix(self._code, vector, strides[1], self._source, self._strides, self._shape, partial(finish, row))
 
 
 def _cycles(rows: int, depth: int, columns: int, matrix: Access, hardware: Hardware) -> float:
@@ -131,7 +129,7 @@ class VectorProduct(Family[Matmul]):
             def multiply(columns: int) -> None:
                 vector, matrix = left + task.left.at([*place, row]), right + task.right.at([*place, 0, strip * _STRIP])
                 step, strides = task.left.strides[-1], task.right.strides[-2:]
-                _times_matrix(code, vector, step, matrix, strides, (task.depth, columns), finish)
+                times_matrix(code, vector, step, matrix, strides, (task.depth, columns), finish)
 
             code.chunk(strip, task.columns, _STRIP, multiply)
 

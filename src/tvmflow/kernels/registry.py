@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tvmflow.kernels.append import Appending
 from tvmflow.kernels.attention import FusedAttention
 from tvmflow.kernels.bfloat16_dot import Bfloat16Dot
 from tvmflow.kernels.blockwise import Blockwise
@@ -19,6 +20,7 @@ from tvmflow.kernels.pool import Pooling
 from tvmflow.kernels.recurrent import Recurrent
 from tvmflow.kernels.reduce import Reducing
 from tvmflow.kernels.resize import Resizing
+from tvmflow.kernels.split_attention import SplitAttention
 from tvmflow.kernels.strassen import Strassen
 from tvmflow.kernels.streaming import Streaming
 from tvmflow.kernels.winograd import Winograd
@@ -37,6 +39,7 @@ _ALL: list[Family[Any]] = [
     FusedAttention(),
     VectorProduct(),
     VectorAttention(),
+    SplitAttention(),
     Recurrent(),
     Normalizing(),
     InstanceNormalizing(),
@@ -44,5 +47,6 @@ _ALL: list[Family[Any]] = [
     Reducing(),
     Resizing(),
     Chain(),
+    Appending(),
 ]
 FAMILIES = {family.name: family for family in _ALL}

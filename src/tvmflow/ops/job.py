@@ -26,7 +26,7 @@ from tvmflow.ops.accuracy.goal import OWN, Goal, GoalText, Metric
 from tvmflow.ops.naming import default_name
 from tvmflow.ops.promotion.options import PromotionOptions
 from tvmflow.ops.retuning.options import RetuningOptions
-from tvmflow.ops.shapes import Dims, Shapes
+from tvmflow.ops.shapes import Dims, Shapes, StatePairs
 from tvmflow.ops.spelling import FLAGS, KEYS, Spelling
 from tvmflow.support.errors import InputError
 from tvmflow.support.fields import File, Folder, Location, Metavar, as_meant, parts
@@ -66,6 +66,9 @@ class ModelOptions(BaseModel):
     dim: Dims = Field({}, description="Values of a symbolic dimension, one bucket each, such as length=64,128.")
     input_name: Tensors = Field((), description="Cut the graph: make this tensor an input.")
     output_name: Tensors = Field((), description="Cut the graph: make this tensor an output.")
+    state: StatePairs = Field(
+        {}, description="An output, and the input that it feeds in a stream's next step. Exporters' caches need none."
+    )
     sample: File | None = Field(None, description="An .npz file of real inputs to verify and time on.")
     include: tuple[File, ...] = Field((), description="A file or folder to keep in the bundle, such as a tokenizer.")
     rtol: float | None = Field(

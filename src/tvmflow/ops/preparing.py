@@ -53,5 +53,6 @@ def import_model(source: str | onnx.ModelProto, options: ModelOptions, sample: A
             output_names=options.output_name,
             sample=Path(options.sample) if options.sample else sample,
             seed=seed,
+            state=options.state,
         )
     return with_files(imported, map(Path, options.include))

@@ -1,4 +1,4 @@
-"""Input shapes and symbolic dimensions, in the forms that people write."""
+"""Input shapes, symbolic dimensions and state, in the forms that people write."""
 
 import re
 from collections.abc import Callable
@@ -23,6 +23,15 @@ def parse_dims(value: Any) -> dict[str, tuple[int, ...]]:
     return _by_name(value, lambda values: list(_extents(values, separator=r"\s*,\s*|\s+")), "NAME=64,128")
 
 
+def parse_state(value: Any) -> dict[str, str]:
+    """The input that each output feeds, from `stateN=state`, `{stateN: state}` or a list of such."""
+    fed = _by_name(value, lambda name: [str(name).strip()], "OUTPUT=INPUT")
+    if repeated := next((output for output, names in fed.items() if len(set(names)) > 1), None):
+        raise ValueError(f"the output {repeated!r} is given more than one input")
+    return {output: names[0] for output, names in fed.items()}
+
+
+StatePairs = Annotated[dict[str, str], BeforeValidator(parse_state), Metavar("OUTPUT=INPUT")]
 Shapes = Annotated[dict[str, tuple[Shape, ...]], BeforeValidator(parse_shapes), Metavar("NAME=SHAPE")]
 Dims = Annotated[dict[str, tuple[int, ...]], BeforeValidator(parse_dims), Metavar("NAME=SIZES")]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tvmflow.compiler.codegen.c_text import array, braces, kernel_name, literal
 from tvmflow.compiler.codegen.script_steps import scripted
+from tvmflow.compiler.codegen.state_tables import role, streaming
 from tvmflow.compiler.codegen.variant import SCALAR, Variant, axis_name, operand
 from tvmflow_runtime.general import Expression, General, calls_of
 from tvmflow_runtime.machine import LINUX_NAMES
@@ -48,6 +49,7 @@ def host_source(manifest: Manifest, graph: Graph, embed_weights: bool = False) -
         max(variant.size_count for variant in variants),
         1 + ports + max(variant.working_buffers for variant in variants),
         array("Variant", (variant.initialiser(f"plan_{number}") for number, variant in enumerate(variants))),
+        streaming(manifest),
     )
     lines.append(f"const Program program = {program};")
     for number, bucket in enumerate(manifest.buckets):
@@ -133,7 +135,10 @@ def _format_1_general(manifest: Manifest, general: General, calls: Sequence[Grap
 
 def _info(manifest: Manifest) -> str:
     sides = (manifest.inputs, manifest.outputs)
-    ports = (array("TvmflowPort", (braces(literal(p.name), TYPE_NUMBERS[p.dtype]) for p in side)) for side in sides)
+    ports = (
+        array("TvmflowPort", (braces(literal(p.name), TYPE_NUMBERS[p.dtype], role(manifest, p, not n)) for p in side))
+        for n, side in enumerate(sides)
+    )
     name = literal(manifest.name)
     return braces("TVMFLOW_ABI_VERSION", manifest.threads, name, manifest.weights_bytes, *map(len, sides), *ports)
 

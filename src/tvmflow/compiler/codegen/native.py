@@ -23,7 +23,7 @@ def runtime_objects(hardware: Hardware, cc: str | None, host: bool = True) -> di
     backend = lowering_for(hardware)
     groups = {"kernel_support.o": backend.kernel_sources}
     if host:
-        groups["host.o"] = ("host.c", "steps.c", "tvm_entry.c", *backend.host_sources)
+        groups["host.o"] = ("host.c", "steps.c", "stream.c", "tokens.c", "tvm_entry.c", *backend.host_sources)
     compiler = tuple(linker(hardware.architecture, cc))
     return {name: _compiled(compiler, sources) for name, sources in groups.items() if sources}
 

@@ -252,6 +252,8 @@ class _Writer:
                     unchecked = sizes.symbol(str(size), 1, *_ANY_INTEGER)
                     holds = sizes.at_most(bounds[0], unchecked) * sizes.at_most(unchecked, bounds[1])
                     self._require(holds, attributes["message"].decode(), [size])
+        elif step.op == "Extend":
+            self._extend(inputs[0], outputs[0], attributes)
         elif step.op == "Loop":
             count, condition = (scope[name] if name else None for name in step.inputs[:2])
             states = inputs[bool(count) + bool(condition) : len(inputs) - len(captured)]
@@ -266,6 +268,20 @@ class _Writer:
             else:
                 branch("fallback")()
             self._known |= sizes.symbols(*(size for output in outputs for size in output.type.shape))
+
+    def _extend(self, past: _Operand, present: _Operand, attributes: dict[str, Any]) -> None:
+        axis, spare = attributes["axis"], attributes["spare"]
+        extents = {name: attributes[name] for name in ("runs", "row_bytes", "kept")}
+        extents |= {"past": past.type.shape[axis], "length": present.type.shape[axis]}
+        self._add(
+            "extend",
+            source=self._use(past.place),
+            **self._use(present.place),
+            **{name: expression(size) for name, size in extents.items()},
+            reserves=int(present.place not in self._sized),
+            symbols=[str(spare)],
+        )
+        self._known |= sizes.symbols(spare)
 
     def _branch(self, inner: _Scope, outputs: Sequence[_Operand]) -> None:
         found = self._unknown([output.type for output in outputs], list(inner.program.outputs.values()))

@@ -78,6 +78,13 @@ def _add(variant: Variant, step: Step) -> None:
             variant.add_step(
                 "COPY", [_at(step), _at(step["source"])], size=size(step["bytes"]), number=size(step["at"])
             )
+        case "extend":
+            names = ("runs", "row_bytes", "past", "length", "kept", "reserves")
+            values, (spare,) = variant.add_sizes([step[name] for name in names]), step["symbols"]
+            variant.add_step(
+                "EXTEND", [_at(step), _at(step["source"])], values=values, number=variant.position_of(spare)
+            )
+            _changed(variant, [spare])
         case "write":
             variant.add_step("WRITE", [_at(step)], values=variant.add_sizes(step["values"]))
         case "require":

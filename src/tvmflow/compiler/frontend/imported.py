@@ -50,6 +50,8 @@ class Imported:
     unseeded: onnx.ModelProto | None = field(default=None, repr=False)
     # The user's sample and its outputs, if no bucket has its shapes: it verifies the general build.
     other_sample: tuple[dict[str, Array], dict[str, Array]] | None = field(default=None, repr=False)
+    # The input that each output of state feeds.
+    state: dict[str, str] = field(default_factory=dict)
     # Kept for the next build of the same model: those drawn at other sizes, by their shapes.
     drawn: dict[str, list[Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -71,7 +73,7 @@ class Imported:
             arrays = [array for tensors in (*bucket.samples, *bucket.expected) for array in tensors.values()]
             np.savez(folder / f"bucket{index}.npz", *arrays, allow_pickle=False)
         names = [{"samples": [*map(list, b.samples)], "expected": [*map(list, b.expected)]} for b in self.buckets]
-        fields = {name: getattr(self, name) for name in _FIELDS}
+        fields = {name: getattr(self, name) for name in _FIELDS} | ({"state": self.state} if self.state else {})
         if self.other_sample:
             np.savez(
                 folder / _OTHER, *(a for tensors in self.other_sample for a in tensors.values()), allow_pickle=False
@@ -98,7 +100,7 @@ class Imported:
         saved["index_ranges"] = {name: tuple(bounds) for name, bounds in saved["index_ranges"].items()}
         included = {name: path.read_bytes() for name, path in files_under(folder / INCLUDED).items()}
         unseeded = onnx.load(folder / _UNSEEDED) if (folder / _UNSEEDED).exists() else None
-        fields = {name: saved[name] for name in _FIELDS}
+        fields = {name: saved[name] for name in _FIELDS} | {"state": saved.get("state", {})}
         if "other_sample" in saved:
             with np.load(folder / _OTHER) as archive:
                 arrays = iter(archive.values())

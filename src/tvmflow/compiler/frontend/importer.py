@@ -18,6 +18,7 @@ from tvmflow.compiler.frontend.protos import HOST_OPERATORS
 from tvmflow.compiler.frontend.reference import reference_outputs
 from tvmflow.compiler.frontend.samples import SEEDED_SAMPLES, check_indices, index_ranges, read_sample, seeded_samples
 from tvmflow.compiler.frontend.sources import fetch, read_model
+from tvmflow.compiler.frontend.state import fitting, state_pairs, typical_dims
 from tvmflow.compiler.frontend.tensorflow_models import TensorFlowModel, plain_name, tensorflow_process
 from tvmflow.compiler.frontend.valid_samples import made_valid, require_valid
 from tvmflow.compiler.frontend.values import Array
@@ -38,6 +39,7 @@ def import_model(
     output_names: Sequence[str] = (),
     sample: Path | Mapping[str, Array] | None = None,
     seed: int = 0,
+    state: Mapping[str, str] = {},
 ) -> Imported:
     """Reads a model and makes it ready to compile, or raises an InputError that says why it cannot be."""
     tensorflow = None
@@ -46,6 +48,7 @@ def import_model(
     elif tensorflow := TensorFlowModel.recognise(path := fetch(str(source)), input_names, output_names):
         model, digest = tensorflow.to_onnx(), tensorflow.digest
         shapes = {plain_name(name): given for name, given in shapes.items()}
+        state = {plain_name(output): plain_name(name) for output, name in state.items()}
         if sample is not None:
             arrays = sample if isinstance(sample, Mapping) else read_npz(Path(sample))
             sample = {plain_name(name): array for name, array in arrays.items()}
@@ -55,6 +58,9 @@ def import_model(
     if (input_names or output_names) and not tensorflow:
         model = cut(model, input_names, output_names)
 
+    pairs = state_pairs(model, state)
+    if sample is None and not shapes and (typical := typical_dims(model, pairs)).keys().isdisjoint(dims):
+        dims = {**typical, **dims}
     given = {} if sample is None else read_sample(sample, real_inputs(model.graph))
     untouched, model = model, with_seed(model)
     given = given if sample is None else given | {k: v for k, v in sample_seed(model, seed).items() if k not in given}
@@ -63,6 +69,7 @@ def import_model(
     all_shapes = bucket_shapes(inputs, shapes, dims, given_shapes)
     is_other = bool(given) and given_shapes not in all_shapes
     graphs = [clean(model, input_shapes, given) for input_shapes in all_shapes]
+    pairs = fitting(model, pairs, graphs[0], state)
     ports = [value for graph in graphs for value in (*graph.inputs, *graph.outputs.values())]
     check_memory("The samples to verify on", SEEDED_SAMPLES * sum(hint(v.size) * v.dtype.itemsize for v in ports))
 
@@ -99,4 +106,6 @@ def import_model(
         log.warning("The input %r decides a rank or axes, so only its sampled value runs: %s", name, array.tolist())
     fixed_inputs = {name: array.ravel().tolist() for name, array in fixed.items()}
     unseeded, other = None if model is untouched else untouched, (given, outputs[-1]) if is_other else None
-    return Imported(digest, model, buckets, ranges, fixed_inputs, reference, unseeded=unseeded, other_sample=other)
+    return Imported(
+        digest, model, buckets, ranges, fixed_inputs, reference, unseeded=unseeded, other_sample=other, state=pairs
+    )

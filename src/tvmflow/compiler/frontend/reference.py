@@ -37,6 +37,12 @@ def reference_outputs(model: onnx.ModelProto, samples: Sequence[Tensors]) -> tup
 
 
 def _run_onnxruntime(model: onnx.ModelProto, samples: Sequence[Tensors]) -> list[list[Array]]:
+    session = reference_session(model, any(a.size >= LARGE_INPUT for sample in samples for a in sample.values()))
+    return [session.run(None, sample) for sample in samples]
+
+
+def reference_session(model: onnx.ModelProto, is_large: bool = False) -> Any:
+    """ONNX Runtime's, for inputs that are made from its earlier outputs. It raises whatever that does."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -50,11 +56,9 @@ def _run_onnxruntime(model: onnx.ModelProto, samples: Sequence[Tensors]) -> list
         path = Path(folder, "model.onnx")
         save_models({path.name: model}, path.parent)
         saved = onnx.load(path, load_external_data=False)
-        is_large = any(array.size >= LARGE_INPUT for sample in samples for array in sample.values())
         if make_weights_unsigned(saved.graph) | spell_roundings(saved.graph) | (is_large and widen_means(saved)):
             path.write_bytes(saved.SerializeToString())
-        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"], enable_fallback=False)
-        return [session.run(None, sample) for sample in samples]
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"], enable_fallback=False)
 
 
 def _run_evaluator(model: onnx.ModelProto, samples: Sequence[Tensors]) -> list[list[Array]]:

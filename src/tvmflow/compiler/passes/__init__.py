@@ -1,6 +1,6 @@
 """From a cleaned ONNX model to a plan: layout, fusion and task extraction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import onnx
 
@@ -8,7 +8,7 @@ from tvmflow.compiler.frontend.protos import HOST_OPERATORS, is_dynamic
 from tvmflow.compiler.frontend.values import EXACT
 from tvmflow.compiler.options import DEFAULT_OPTIONS, CompileOptions
 from tvmflow.compiler.pass_list import PASSES
-from tvmflow.compiler.passes import batching, chains, computing, moving, recurrent, sensitivity
+from tvmflow.compiler.passes import batching, caches, chains, computing, moving, recurrent, rotary, sensitivity
 from tvmflow.compiler.passes.builder import PlanBuilder
 from tvmflow.compiler.passes.fusion import Group, make_groups
 from tvmflow.compiler.passes.ir import Graph
@@ -24,9 +24,10 @@ def make_plan(
     after_pass: Callable[[str, Graph], None] = lambda name, graph: None,
     fragile_outputs: bool = False,
     is_region: bool = False,
+    state: Mapping[str, str] = {},
 ) -> Plan:
-    """Plan a model that the frontend has cleaned."""
-    graph = Graph(model)
+    """Plan a model that the frontend has cleaned. `state` has the input that each output of state feeds."""
+    graph = Graph(model, state)
     after_pass("import", graph)
     sensitivity.mark_exact(graph)
     uses_families = options.kernels != "stock" and options.opt_level > 0
@@ -66,6 +67,10 @@ def _lower(plan: PlanBuilder, group: Group, compact: bool) -> None:
         computing.lower_norm(plan, group)
     elif node.op == "recurrent":
         recurrent.lower_recurrence(plan, node)
+    elif node.op == "rotary":
+        rotary.lower_rotary(plan, node)
+    elif node.op == "append":
+        caches.lower_append(plan, node)
     elif chains.is_elementwise(plan.graph, node):
         computing.lower_chain(plan, group)
     elif not any(

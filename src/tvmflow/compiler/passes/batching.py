@@ -14,7 +14,7 @@ from tvmflow.compiler.sizes import Dim, common_divisor, exact_quotient
 
 # Their inputs broadcast against the output's last axes.
 _BROADCASTING = {"Expand", "Where", "MatMul", "attention", "Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Mod"}
-_BROADCASTING |= {"And", "Or", "Xor", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+_BROADCASTING |= {"rotary", "And", "Or", "Xor", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 # They keep the rank, but may take an element from any place.
 _SCRAMBLING = {
     "GatherElements",

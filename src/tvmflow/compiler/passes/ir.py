@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,8 +42,10 @@ class Node:
 
 
 class Graph:
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, state: Mapping[str, str] = {}) -> None:
         self.model, graph = model, model.graph
+        # The input that each output of state feeds.
+        self.state = state
         self.inputs = tuple(value.name for value in graph.input)
         self.outputs = tuple(value.name for value in graph.output)
         self.types = {value.name: type_of(value) for value in (*graph.input, *graph.value_info, *graph.output)}
@@ -159,6 +161,18 @@ class Graph:
             ):
                 self._unlink(source)
                 released += source.inputs
+
+    def detach_output(self, node: Node) -> None:
+        """Readers take a new first output of the node, so that its old one is the model's alone."""
+        old, new = node.output, self.fresh_name(node.output)
+        self.types[new] = self.types[old]
+        self._unlink(node)
+        node.outputs = [new, old]
+        self._link(node)
+        for user in self.users(old):
+            self._unlink(user)
+            user.inputs = [new if name == old else name for name in user.inputs]
+            self._link(user)
 
     def extract(self, nodes: Sequence[Node]) -> onnx.ModelProto:
         """These nodes as a model, whose outputs are what the rest of the graph needs of them."""

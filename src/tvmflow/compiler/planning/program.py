@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from tvmflow.compiler.options import DEFAULT_OPTIONS, CompileOptions
 from tvmflow.compiler.passes import HostStep, KernelStep, ViewStep
 from tvmflow.compiler.passes.relax_passes import relax_passes
 from tvmflow.compiler.planning.general import describe, general_model
+from tvmflow.compiler.planning.phases import REPLY, phases
 from tvmflow.kernels import Array, Task, TensorType
 from tvmflow.kernels.stock_task import StockTask
 from tvmflow.support.errors import InputError
@@ -63,6 +64,12 @@ class Program:
         return found
 
     @property
+    def cache_axes(self) -> dict[str, int]:
+        """The inputs that it extends in place, each with its axis."""
+        hosted = (step.step for step in self.steps if isinstance(step, HostCall))
+        return {step.inputs[0]: step.attributes["axis"] for step in hosted if step.op == "Extend"}
+
+    @property
     def results(self) -> dict[str, TensorType]:
         """All that a run writes for its caller: the outputs, then the checks."""
         return self.outputs | dict.fromkeys(self.checks, TensorType((), "bool"))
@@ -83,10 +90,15 @@ def tensors_of(step: Instruction) -> tuple[list[tuple[str, TensorType]], list[tu
 
 
 def make_program(
-    model: onnx.ModelProto, hardware: Hardware, options: CompileOptions, within: HostStep | None = None
+    model: onnx.ModelProto,
+    hardware: Hardware,
+    options: CompileOptions,
+    within: HostStep | None = None,
+    state: Mapping[str, str] = {},
 ) -> Program:
     """`within` is the step whose region the model is."""
-    plan = passes.make_plan(model, options, fragile_outputs=bool(within and within.is_fragile), is_region=bool(within))
+    is_fragile = bool(within and within.is_fragile)
+    plan = passes.make_plan(model, options, fragile_outputs=is_fragile, is_region=bool(within), state=state)
     checks = checks_of(model)
     outputs = _types(value for value in model.graph.output if value.name not in checks)
     program = Program(_types(model.graph.input), outputs, checks=checks, index_ranges=index_ranges_of(model))
@@ -127,7 +139,7 @@ def make_general(imported: Imported, hardware: Hardware, options: CompileOptions
     try:
         if (model := general_model(imported, hardware, options)) is None:
             return None
-        return replace(make_program(model, hardware, options), general=describe(model, options))
+        return replace(make_program(model, hardware, options, state=imported.state), general=describe(model, options))
     except InputError as error:
         if options.wants_general:
             raise
@@ -136,14 +148,18 @@ def make_general(imported: Imported, hardware: Hardware, options: CompileOptions
 
 
 def make_programs(imported: Imported, hardware: Hardware, options: CompileOptions) -> list[Program]:
-    """One for each bucket. A bucket with no fixed layout would gain little from its own, and takes the general one."""
+    """One for each bucket. A bucket with no fixed layout would gain little from its own, and takes the general one.
+
+    So does one of a model with a cache, since each of a stream's steps has other shapes.
+    """
     options = resolve(options, hardware)
     dynamic = [is_dynamic(bucket.model) for bucket in imported.buckets]
-    general = make_general(imported, hardware, options) if any(dynamic) else None
+    general = make_general(imported, hardware, options) if any(dynamic) or imported.state else None
 
     def program_of(bucket: Bucket) -> Program:
         shapes = [kind.shape for kind in _types(bucket.model.graph.input).values()]
-        if general and general.general and is_dynamic(bucket.model) and general.general.dims_of(shapes) is not None:
+        is_shared = general and (is_dynamic(bucket.model) or general.cache_axes)
+        if general and general.general and is_shared and general.general.dims_of(shapes) is not None:
             return general
         return make_program(bucket.model, hardware, options)
 
@@ -151,9 +167,19 @@ def make_programs(imported: Imported, hardware: Hardware, options: CompileOption
 
 
 def count_tasks(programs: Iterable[Program]) -> Counter[Task]:
-    """Those that can be tuned: a stock task of symbolic size has only one schedule."""
-    tasks = (step.task for program in dict.fromkeys(programs) for step in program.instructions)
-    return Counter(task for task in tasks if not (isinstance(task, StockTask) and task.is_dynamic))
+    """Those that can be tuned: a stock task of symbolic size has only one schedule.
+
+    A program with a cache counts as one prompt and the tokens of its reply.
+    """
+    counts = Counter[Task]()
+    for program in dict.fromkeys(programs):
+        runs = REPLY if program.cache_axes else 1
+        for step in program.instructions:
+            if runs > 1 and (both := phases(step)):
+                counts.update({both.token.task: runs, both.prompt.task: 1})
+            elif not (isinstance(step.task, StockTask) and step.task.is_dynamic):
+                counts[step.task] += runs
+    return counts
 
 
 def extract_tasks(imported: Imported, hardware: Hardware, options: CompileOptions = DEFAULT_OPTIONS) -> Counter[Task]:

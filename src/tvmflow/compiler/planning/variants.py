@@ -14,6 +14,7 @@ from tvmflow.kernels.blockwise import Blockwise
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.matmul import Matmul
 from tvmflow.kernels.open_task import Path, leaves
+from tvmflow.kernels.split_attention import SplitAttention
 from tvmflow_runtime.hardware import Hardware
 
 T = TypeVar("T")
@@ -27,7 +28,7 @@ _LADDER = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 _SLOWDOWN = 1.1
 # How much faster a second layout must be on small inputs.
 _GAIN = 1.4
-_IN_PLACE = (matvec.VectorProduct.name, matvec.VectorAttention.name)
+_IN_PLACE = (matvec.VectorProduct.name, matvec.VectorAttention.name, SplitAttention.name)
 
 
 class Variant(NamedTuple):
@@ -138,6 +139,12 @@ def _exact(task: Task, hardware: Hardware, twin: Config | None = None) -> Config
     limit = _SLOWDOWN * kernels.estimate(task, configs[0], hardware)
     alike = next((c for c in configs if twin and kernels.layout(c) == kernels.layout(twin)), configs[0])
     return alike if kernels.estimate(task, alike, hardware) <= limit else configs[0]
+
+
+def at_points(task: OpenTask, wanted: int) -> OpenTask | None:
+    """The task at just this many points, if it can have them."""
+    other = _resized(task, wanted) if _row_holes(task) else None
+    return other if other and _usual_points(other) == wanted else None
 
 
 def _row_places(task: Task) -> list[Path]:

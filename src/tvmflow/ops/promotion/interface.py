@@ -38,6 +38,13 @@ def _ports(theirs: Manifest, ours: Manifest) -> Iterator[str]:
                 yield f"the {kind} {port.name!r} as {port.dtype}"
     known = {port.name for port in theirs.inputs}
     yield from (f"calls without the input {port.name!r}" for port in ours.given_inputs if port.name not in known)
+    # A caller of a stream sees exactly the ports that are not state.
+    pairs = [{(state.output, state.input) for state in manifest.state} for manifest in (theirs, ours)]
+    if theirs.state and (changed := sorted(pairs[0] ^ pairs[1])):
+        yield "streams {} the state {}={}".format("with" if changed[0] in pairs[0] else "without", *changed[0])
+    elif theirs.state:
+        needed = {port.name for port in ours.step_inputs} - {port.name for port in theirs.step_inputs}
+        yield from (f"steps without the input {name!r}" for name in sorted(needed & known))
 
 
 def _values(theirs: Manifest, ours: Manifest) -> Iterator[str]:

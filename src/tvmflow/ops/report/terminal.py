@@ -1,6 +1,7 @@
 """Settings, timings and verdicts, printed once."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -11,6 +12,9 @@ from tvmflow.evaluation import Benchmark
 from tvmflow.evaluation.timing import OURS
 from tvmflow.ops.report import words
 from tvmflow.ops.report.summary import PEER_NAMES, Summary, peer_failures, speedup
+
+if TYPE_CHECKING:
+    from tvmflow.evaluation.generation import Generation
 
 _SHOWN_INPUTS = 3
 
@@ -77,6 +81,18 @@ def print_sizes(console: Console, sizes: Mapping[str, Benchmark]) -> None:
     columns = [f"{PEER_NAMES[peer]}>" for peer in peers] + [f"over {PEER_NAMES[peer]}>" for peer in peers]
     console.print()
     print_table(console, table(["size", "inputs~", f"{OURS}>", *columns], rows))
+    console.print()
+
+
+def print_generation(console: Console, generation: "Generation") -> None:
+    ours = generation.speeds[OURS]
+    rows = [
+        [PEER_NAMES.get(runtime, runtime), words.duration(speed.first_token_ms / 1e3), f"{speed.tokens_per_second:.1f}"]
+        + ([] if runtime == OURS else [f"{ours.tokens_per_second / speed.tokens_per_second:.2f}x"])
+        for runtime, speed in generation.speeds.items()
+    ]
+    title = f"{generation.reply} tokens after {generation.prompt}"
+    print_table(console, table([title, "first token>", "tokens a second>", *[f"{OURS} over it>"] * (len(rows) > 1)], rows))
     console.print()
 
 

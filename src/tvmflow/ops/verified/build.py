@@ -9,8 +9,11 @@ from typing import NamedTuple
 
 from tvmflow import targets
 from tvmflow.compiler.frontend import Imported
+from tvmflow.compiler.frontend.reference import Tensors
+from tvmflow.compiler.frontend.step_inputs import first_inputs, given_part, takes
 from tvmflow.compiler.options import DEFAULT_OPTIONS, CompileOptions
 from tvmflow.compiler.planning.choices import UNTUNED, PlanConfig
+from tvmflow.compiler.planning.phases import PROMPT, REPLY
 from tvmflow.compiler.planning.program import Program
 from tvmflow.evaluation.race_result import Race
 from tvmflow.ops.accuracy.lowering import Lowering
@@ -91,6 +94,14 @@ def _can_do_without_general(builder: Builder, failed: Attempt) -> bool:
     return all(result.excess <= 1 for result in failed.results if result.sample.bucket < len(failed.manifest.buckets))
 
 
+def _raced(manifest: Manifest, samples: list[Tensors]) -> list[Tensors]:
+    """For a decoder a prompt and its reply, as the search weighs them."""
+    if not (manifest.decoder and manifest.general):
+        return samples
+    prompt, token = (first_inputs(manifest, given_part(manifest, samples[0], count)) for count in (PROMPT, 1))
+    return [prompt, *[token] * REPLY] if takes(manifest, prompt) and takes(manifest, token) else samples
+
+
 def _faster(checker: Checker, tuned: Attempt, folder: Path, margin: float) -> tuple[Attempt, Race | None]:
     """Of the tuned build in `folder` and the untuned one. The winner ends up there."""
     builder = checker.builder
@@ -99,7 +110,7 @@ def _faster(checker: Checker, tuned: Attempt, folder: Path, margin: float) -> tu
     symbols = {kernel.symbol for kernel in tuned.manifest.kernels}
     if symbols == {choice.symbol for choice in UNTUNED.choices(builder.programs, builder.hardware).values()}:
         return tuned, None
-    inputs = [bucket.samples[0] for bucket in builder.imported.buckets]
+    inputs = _raced(tuned.manifest, [bucket.samples[0] for bucket in builder.imported.buckets])
     with scratch_folder() as rival:
         # Verifying it could only slow it, so that waits until it has won.
         if symbols == {kernel.symbol for kernel in builder.build(UNTUNED, rival, general=False).kernels}:

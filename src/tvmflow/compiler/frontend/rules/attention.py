@@ -68,7 +68,7 @@ def attend(
     group, bias = heads // shared, reduce(Value.__add__, biases) if biases else None
     keys = key.swap_last_axes()
     if group > 1:
-        is_folded = sizes.hint(rows) <= _FEW_QUERIES
+        is_folded = sizes.is_static(rows) and rows <= _FEW_QUERIES
         queries = (group * rows,) if is_folded else (group, rows)
         query = query.reshape(batch, shared, *queries, depth)
         if not is_folded:

@@ -185,7 +185,7 @@ def group_query_attention(
         places = places or starts.reshape(batch, 1) + g.iota(rows)
         angles = _angles(g, places, cosines, sines)
         query, key = (_rotated(g, x, angles, rotary_interleaved) for x in (query, key))
-    key, value = _cached(g, past_key, key, starts, columns), _cached(g, past_value, value, starts, columns)
+    key, value = _extended(g, past_key, key, starts, columns), _extended(g, past_value, value, starts, columns)
 
     seen = g.op("Less", g.iota(columns), ends)
     if causal:
@@ -205,6 +205,22 @@ def group_query_attention(
     normalise = with_sink if sinks or smooth_softmax == 1 else None
     y = attend(g, query, key, value, scale or default_scale(query), biases, softcap, normalise)
     return merge_heads(y), key, value
+
+
+def _extended(g: Graph, past: Value | None, new: Value, starts: Value, length: Dim) -> Value:
+    """Where the past may have any length, a node that a stream can run in place. It changes no row before `kept`."""
+    if not past or sizes.is_static(past.shape[2]):
+        return _cached(g, past, new, starts, length)
+    if (least := g.recall(("least", starts))) is None:
+        lowest = g.op("Clip", g.op("ReduceMin", starts, keepdims=0), 0, sizes.MAX)
+        (least,) = g.read_sizes(lowest, [sizes.hint(past.shape[2])])
+        g.remember(("least", starts), least)
+    kept = sizes.larger(sizes.smaller(sizes.smaller(least, past.shape[2]), length - new.shape[2]), 0)
+    shape = (*new.shape[:2], length := g.named(length), new.shape[3])
+    with g.region() as fallback:
+        fallback.outputs = [_cached(g, past, new, starts, length)]
+    attributes = {"axis": 2, "kept": kept, "fallback": fallback}
+    return g.add("Append", [past, new, starts], attributes, [(new.dtype, shape)])[0]
 
 
 def _cached(g: Graph, past: Value | None, new: Value, starts: Value, length: Dim) -> Value:
