@@ -10,7 +10,6 @@ reads, against a kernel that does nothing but read. llama.cpp runs a GGUF file t
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -105,7 +104,9 @@ def report(name: str, source: Path, options: argparse.Namespace) -> bool:
     whole = [speed.first_token_ms / 1e3 + REPLY / speed.tokens_per_second for speed in (ours, theirs)]
     # With 4 bits, inputs are rounded to 8, and two right runtimes part ways at a near tie.
     is_met = speedup >= TARGETS[name] and (name != "smollm" or theirs.same_tokens == REPLY)
-    print(f"\n{speedup:.2f}x, and {whole[1] / whole[0]:.2f}x with the prompt; target {TARGETS[name]}x{' MISSED' * (not is_met)}\n")
+    print(
+        f"\n{speedup:.2f}x, and {whole[1] / whole[0]:.2f}x with the prompt; target {TARGETS[name]}x{' MISSED' * (not is_met)}\n"
+    )
 
     times = token_seconds(model, ids)
     reads = [weights + per_token * length for length in LENGTHS]
@@ -115,7 +116,13 @@ def report(name: str, source: Path, options: argparse.Namespace) -> bool:
         + [f"{growth:.2f}" + " MISSED" * (growth > NOISE)]
         for length, seconds, read, growth in zip(LENGTHS, times, reads, growths, strict=True)
     ]
-    header = ["Tokens in the cache", "A token, ms", "MB a token", "Of the bandwidth", "Growth of time over that of bytes"]
+    header = [
+        "Tokens in the cache",
+        "A token, ms",
+        "MB a token",
+        "Of the bandwidth",
+        "Growth of time over that of bytes",
+    ]
     print_rows([header, ["---"] * len(header), *rows])
     if options.profile:
         stream = model.stream()

@@ -72,7 +72,9 @@ def write_gguf(source: Path, path: Path) -> None:
         if found := re.fullmatch(r"/model/layers\.(\d+)/\w+/(\w+_proj)/MatMul", node.name):
             matrix = weights[node.input[1]].T
             if found[2] in ("q_proj", "k_proj"):  # llama.cpp rotates neighbours, not halves
-                matrix = matrix.reshape(-1, 2, config["head_dim"] // 2, matrix.shape[1]).swapaxes(1, 2).reshape(matrix.shape)
+                matrix = (
+                    matrix.reshape(-1, 2, config["head_dim"] // 2, matrix.shape[1]).swapaxes(1, 2).reshape(matrix.shape)
+                )
             writer.add_tensor(f"blk.{found[1]}.{_LAYERS[found[2]]}.weight", np.ascontiguousarray(matrix))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -74,7 +74,9 @@ def generation(
             same_tokens=int(same[:REPLY].sum()) if same.size else None,
         )
 
-    return Generation(prompt=prompt[decoder.tokens].shape[1], reply=REPLY, speeds={name: speed(name) for name in starts})
+    return Generation(
+        prompt=prompt[decoder.tokens].shape[1], reply=REPLY, speeds={name: speed(name) for name in starts}
+    )
 
 
 def reply(model: Model, start: Start, prompt: Tensors, count: int) -> Reply:

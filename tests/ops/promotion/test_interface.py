@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from tvmflow.ops.promotion.interface import lacking
 from tvmflow_runtime.general import General, Output, Range
 from tvmflow_runtime.manifest import Port, Schedule
+from tvmflow_runtime.state import State
 
 
-def manifest(sizes=(16, 64), inputs=None, outputs=None, general=None, width=8, source="a", most=None):
+def manifest(sizes=(16, 64), inputs=None, outputs=None, general=None, width=8, source="a", most=None, state=()):
     def ports(named, width):
         shapes = tuple((size, width) for size in sizes)
         return tuple(Port(**{"name": name, "dtype": "float32", "shapes": shapes} | named[name]) for name in named)
@@ -19,7 +20,13 @@ def manifest(sizes=(16, 64), inputs=None, outputs=None, general=None, width=8, s
     sides = {"inputs": ports(inputs or {"x": {}}, 8), "outputs": ports(outputs or {"y": {}}, width)}
     buckets = [Schedule(arena_bytes=0, calls=(), index_ranges={"x": (0, most * n)} if most else {}) for n in sizes]
     return SimpleNamespace(
-        **sides, given_inputs=sides["inputs"], buckets=buckets, general=general, source_sha256=source
+        **sides,
+        given_inputs=sides["inputs"],
+        buckets=buckets,
+        general=general,
+        source_sha256=source,
+        state=state,
+        step_inputs=(),
     )
 
 
@@ -77,3 +84,9 @@ def test_a_general_build_is_lost_to_a_shorter_range_a_guard_or_another_output():
     for other in (manifest(), manifest(general=general(Range(least=1, most=99_999))), guarded):
         assert lacking(whole, other) == ("x=(n, 8) with n from 1 to 100000",) and not lacking(other, whole)
     assert lacking(whole, manifest(general=general(span, width=4))) == ("the output y=1x8",)
+
+
+def test_a_streams_callers_need_the_same_state():
+    streaming = manifest(state=(State(output="y", input="x", start=()),))
+    assert lacking(streaming, manifest()) == ("streams with the state y=x",)
+    assert lacking(manifest(), streaming) == lacking(streaming, streaming) == ()

@@ -92,7 +92,9 @@ def print_generation(console: Console, generation: "Generation") -> None:
         for runtime, speed in generation.speeds.items()
     ]
     title = f"{generation.reply} tokens after {generation.prompt}"
-    print_table(console, table([title, "first token>", "tokens a second>", *[f"{OURS} over it>"] * (len(rows) > 1)], rows))
+    print_table(
+        console, table([title, "first token>", "tokens a second>", *[f"{OURS} over it>"] * (len(rows) > 1)], rows)
+    )
     console.print()
 
 
