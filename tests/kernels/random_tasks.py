@@ -321,6 +321,14 @@ def wide_conv(rng, **options):
     return conv(rng, depth=(4, 40), columns=(4, 45), plain=True, **options)
 
 
+def quantised_3x3(rng):
+    while True:
+        task = conv(rng, depth=(16, 40), groups=(1,), plain=True)
+        fields = {"window": (3, 3), "strides": (1, 1), "prologue": (), "grid": Grid(0.037, 131, True, True)}
+        if task.rank == 2 and min((task := task.model_copy(update=fields)).output_size) >= 1:
+            return task
+
+
 # A quantised file's layers, as the bits of their kernel and their inputs' zero.
 _GRIDS = {"grid8": (8, 131), "grid8-at-run-time": (8, -1), "grid16": (16, -1)}
 LOWERED = (*FORMATS, *_GRIDS, "blocks8")
@@ -342,8 +350,14 @@ def lowered_case(rng, case, hardware):
         return task, rng.choice([c for c in kernels.candidates(task, hardware) if c.knobs.get("bits") == bits]), 5e-6
     task = with_format(task, case, hardware)
     config = rng.choice(kernels.candidates(task, hardware))
+    return task, config, allowed_error(task, config, 5e-6)
+
+
+def allowed_error(task, config, rounding=4e-6):
+    """As a fraction of the largest output."""
     # The order of a sum decides an int16 scale's last bit, and so a few roundings.
-    return task, config, (5e-5 if case == "int16" else 5e-6) + kernels.inexactness(task, config)
+    own = {"int16": 1e-4 if isinstance(task, Matmul) else 5e-5, "winograd16": task.least_error / 3}
+    return own.get(getattr(task, "numbers", ""), rounding) + kernels.inexactness(task, config)
 
 
 # name: (the variant under test, how to draw a task)
@@ -361,6 +375,11 @@ KINDS = {
     "winograd": ("winograd", lambda rng: wide_conv(rng, max_stride=1)),
     "winograd-strided": ("winograd", lambda rng: wide_conv(rng).model_copy(update={"strides": (2, 2)})),
     "winograd-transposed": ("winograd", lambda rng: wide_conv(rng, transposed=True)),
+    "winograd16": ("winograd16", lambda rng: with_format(wide_conv(rng, groups=(1,)), "winograd16")),
+    "exact_winograd": ("exact_winograd", quantised_3x3),
+    "integer_depthwise": ("integer_depthwise", lambda rng: with_format(depthwise(rng), "int16")),
+    "integer_matmul": ("integer_matmul", lambda rng: with_format(matmul(rng), "int16")),
+    "integer_attention": ("integer_attention", lambda rng: with_format(attention(rng), "int16")),
     "strassen-dense": ("strassen", lambda rng: dense(rng, multiple=4, least=32)),
     "strassen-conv": ("strassen", pointwise),
     "matmul": ("matmul", matmul),

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pytest
 
-from tests.kernels.random_tasks import BIAS, KINDS
+from tests.kernels.random_tasks import BIAS, KINDS, allowed_error
 from tests.kernels.running import run_kernel
 from tvmflow import kernels, targets
 from tvmflow.kernels import Task
@@ -43,7 +43,7 @@ def check(task, config, target):
     inputs, weights = task.sample(np.random.default_rng(0))
     expected = task.reference(inputs, weights)
     error = np.abs(run_kernel(task, config, target, inputs, weights) - expected).max()
-    assert error <= (4e-6 + kernels.inexactness(task, config)) * max(1, np.abs(expected).max()), f"{task!r} {config}"
+    assert error <= allowed_error(task, config) * max(1, np.abs(expected).max()), f"{task!r} {config}"
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

@@ -4,16 +4,17 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from tests.kernels.random_tasks import conv, dense
+from tests.kernels.random_tasks import conv, depthwise, lowered_case
 from tests.kernels.running import run_kernel, run_open_kernel
 from tests.kernels.test_families import SEEDS, OtherVectors
 from tvmflow import kernels, targets
-from tvmflow.kernels import OpenTask, Task
+from tvmflow.kernels import OpenTask, Task, exact_winograd
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.formats import FORMATS, formats_for, with_format
 from tvmflow.kernels.quantising import Grid
 
 DENSE = Conv(rank=0, size=(1, 11), channels=200, filters=40)
+IMAGE = Conv(rank=2, size=(21, 20), channels=40, filters=24, window=(3, 3), pads_before=(1, 1), pads_after=(1, 1))
 # The least signal-to-noise ratio of a layer on normal values, in dB.
 LEAST_SNR = {"int16": 70, "float16": 70, "bfloat16": 50, "bfloat16_dot": 48, "int8": 35, "int4": 20}
 
@@ -37,18 +38,13 @@ def _error(task, config, hardware, inputs, weights):
 @pytest.mark.parametrize("numbers", FORMATS)
 def test_a_format_follows_its_own_arithmetic(numbers, seed):
     rng, hardware = random.Random(f"{numbers}{seed}"), _machine(seed)
-    task = with_format(dense(rng, 3) if numbers == "int4" else _layer(rng), numbers)
+    task, config, allowed = lowered_case(rng, numbers, hardware)
     assert Task.from_json(task.to_json()) == task
-    config = rng.choice(kernels.candidates(task, hardware))
-    # The order of a sum decides an int16 scale's last bit, and so a few roundings.
-    assert _error(task, config, hardware, *task.sample(np.random.default_rng(seed))) < (
-        5e-5 if numbers == "int16" else 5e-6
-    )
+    assert _error(task, config, hardware, *task.sample(np.random.default_rng(seed))) < allowed
 
 
-@pytest.mark.parametrize("numbers", FORMATS)
+@pytest.mark.parametrize("numbers", formats_for(DENSE))
 def test_a_format_is_near_float32(numbers):
-    assert numbers in formats_for(DENSE)
     sample = DENSE.sample(np.random.default_rng(0))
     exact, lowered = DENSE.reference(*sample), with_format(DENSE, numbers).reference(*sample)
     assert LEAST_SNR[numbers] < 10 * np.log10(np.square(exact).sum() / np.square(exact - lowered).sum()) < 100
@@ -82,3 +78,36 @@ def test_rows_stay_apart_at_any_count(numbers):
     np.testing.assert_array_equal(all_rows[:5], five)
     np.testing.assert_array_equal(all_rows[:1], one)
     assert np.isnan(five[1]).all() and not five[2].any() and np.isfinite(np.delete(all_rows, 1, 0)).all()
+
+
+def test_winograd_in_int16_is_near_float32_and_keeps_samples_apart():
+    task, host = with_format(IMAGE.model_copy(update={"batch": 3}), "winograd16"), targets.host(2)
+    assert len({config.knobs["tile"] for config in kernels.candidates(task, host)}) == 1
+    (x,), weights = task.sample(np.random.default_rng(0))
+    x[0, 3, 3, 3], x[2] = np.nan, x[2] * 1e12
+    y, exact = run_kernel(task, kernels.default(task, host), host, [x], weights), task.reference([x], weights)
+    assert np.isnan(y[0, 3, 3]).all()
+    for sample in (1, 2):
+        assert np.linalg.norm((y - exact)[sample].astype(float)) < 3e-3 * np.linalg.norm(exact[sample].astype(float))
+    assert "winograd16" not in formats_for(IMAGE.model_copy(update={"compact": True}))
+
+
+def test_exact_winograd_is_exact_where_its_transforms_overflow():
+    task, host = IMAGE.model_copy(update={"grid": Grid(1, 0, False, True), "channels": 64}), targets.host(1)
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random((1, 21, 20, 1)) < 0.8, 255, 0) * np.ones(64, np.float32)
+    weight = rng.choice([227, -227, 226], (24, 1, 3, 3)) * np.ones((64, 1, 1))
+    weight[0], weight[1] = 227, -227
+    assert exact_winograd.has_small_sums(weight) and not exact_winograd.has_small_sums(np.tile(weight, (1, 2, 1, 1)))
+    config = next(c for c in kernels.candidates(task, host) if c.variant == "exact_winograd")
+    y = run_kernel(task, config, host, [x.astype(np.float32)], [weight.astype(np.float32)])
+    np.testing.assert_array_equal(y, task.reference([x], [weight]))
+    assert np.abs(y).max() * 24**2 > 2**32
+
+
+def test_a_quantised_depthwise_layer_gives_the_float_result():
+    rng, host = random.Random(0), targets.host(2)
+    tasks = (depthwise(rng).model_copy(update={"grid": Grid(0.037, 131, True), "prologue": ()}) for _ in range(100))
+    task = next(task for task in tasks if "integer_depthwise" in kernels.spaces(task, host))
+    config = next(c for c in kernels.candidates(task, host) if c.variant == "integer_depthwise")
+    assert _error(task, config, host, *task.sample(np.random.default_rng(0))) < 5e-6

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from tests.kernels.random_tasks import KINDS, resized
+from tests.kernels.random_tasks import KINDS, allowed_error, resized
 from tests.kernels.running import run_open_kernel
 from tests.kernels.test_families import machine
 from tvmflow import kernels
@@ -35,5 +35,5 @@ def test_open_kernel_matches_the_reference_at_other_sizes(kind, seed):
     outputs = run_open_kernel(OpenTask(usual, tuple((place,) for place in places)), config, target, calls)
     for task, sample, output in zip(tasks, samples, outputs, strict=True):
         expected = task.reference(*sample)
-        allowed = (4e-6 + kernels.inexactness(usual, config)) * max(1, np.abs(expected).max())
+        allowed = allowed_error(usual, config) * max(1, np.abs(expected).max())
         assert np.abs(output - expected).max() <= allowed, f"{task!r} {config}"

@@ -10,7 +10,7 @@ from tvmflow.kernels import rowwise, tir
 from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.epilogue import LINE
 from tvmflow.kernels.family import Knobs
-from tvmflow.kernels.matmul import BatchedProduct, Matmul, PackedMatrix, product_cycles, row_blocking
+from tvmflow.kernels.matmul import BatchedProduct, Matmul, PackedMatrix, row_blocking
 from tvmflow.kernels.normalize import softmax
 from tvmflow.kernels.task import Access, Array, Task, TensorType
 from tvmflow.kernels.tir import Expr, Index
@@ -45,7 +45,7 @@ class Attention(Matmul):
         if not self.columns:
             return np.zeros((*self.batch, self.rows, self.features))
         weights = np.nan_to_num(softmax(scores)) if self.drops_nan else softmax(scores)
-        return np.asarray(weights @ self.values.view(inputs[2], (*self.batch, self.columns, self.features)))
+        return self.multiplied(weights, self.values.view(inputs[2], (*self.batch, self.columns, self.features)))
 
 
 def group_of(task: Attention) -> int:
@@ -64,7 +64,7 @@ class FusedAttention(BatchedProduct):
     def matrix_cycles(self, task: Matmul, knobs: Knobs, hardware: Hardware) -> float:
         assert isinstance(task, Attention)
         tiles = row_blocking(task, knobs).tiles
-        mixing = product_cycles(tiles, knobs["vectors"], task.columns, task.features, hardware)
+        mixing = self.product_cycles(tiles, knobs["vectors"], task.columns, task.features, hardware)
         return super().matrix_cycles(task, knobs, hardware) + mixing + 10 * task.rows * task.columns / hardware.lanes
 
     def emit(self, code: Code, task: Matmul, knobs: Knobs, matrix: Any = PackedMatrix) -> None:

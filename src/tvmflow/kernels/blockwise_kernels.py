@@ -12,7 +12,7 @@ from tvmflow.kernels.blockwise_task import BlockwiseDense
 from tvmflow.kernels.blockwise_weights import INT4, Blocks
 from tvmflow.kernels.code import Code, Pointer, Variable
 from tvmflow.kernels.conv import Conv
-from tvmflow.kernels.epilogue import LINE, TOGETHER, Arguments
+from tvmflow.kernels.epilogue import LINE, Arguments
 from tvmflow.kernels.halves import widening
 from tvmflow.kernels.microkernels import microkernel
 from tvmflow.kernels.product import Tile

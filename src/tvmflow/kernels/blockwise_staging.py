@@ -8,8 +8,8 @@ import numpy as np
 from tvmflow.kernels import tir
 from tvmflow.kernels.blockwise_weights import INPUT_LEVELS, LEAST_BLOCK, LEAST_PEAK, Blocks
 from tvmflow.kernels.code import Code, Pointer
-from tvmflow.kernels.integer_staging import across
 from tvmflow.kernels.tir import Expr, Index
+from tvmflow.kernels.vector_math import across
 
 # So many products of a byte with a code of 4 bits can be added in x86's 16 bits: 16 * 15 * 127 in each half of a lane.
 _LONGEST_STEP = 32
@@ -64,7 +64,7 @@ class BlockwiseStaging:
 
         code.chunks(count, step, measure)
         peak, levels = (
-            code.let(api.reinterpret("float32", across(code, api.Max, top.get()))),
+            code.let(api.reinterpret("float32", across(code, top.get(), api.Max))),
             tir.splat(INPUT_LEVELS, 1),
         )
         inverse, scale = code.let(levels / peak), code.let(peak / levels)
@@ -75,7 +75,7 @@ class BlockwiseStaging:
         def store(at: Index, width: int) -> None:
             value = tir.widen(values.read(at, width), step) * tir.splat(inverse, step)
             rounded = code.let(api.call_llvm_pure_intrin(tir.dtype(value), "llvm.rint", value).astype(f"int32x{step}"))
-            record, total = target + tir.div(at, step) * self.step_pitch, across(code, api.Add, rounded)
+            record, total = target + tir.div(at, step) * self.step_pitch, across(code, rounded, api.Add)
             record.store(api.reinterpret(f"int32x{self.words}", tir.pick([rounded.astype(f"int8x{step}")], order)))
             (record + self.words).store(api.reinterpret("int32", scale))
             if self._blocks.zeros:

@@ -52,6 +52,11 @@ class Conv(FusedTask):
         return self.model_copy(update={"compact": False, **flat})
 
     @property
+    def least_error(self) -> float:
+        """The noise of `winograd16` depends on the size of its transform, so its reference has none."""
+        return min(3e-3 * math.sqrt(self.channels), 0.1) if self.numbers == "winograd16" else super().least_error
+
+    @property
     def is_depthwise(self) -> bool:
         return self.groups == self.channels == self.filters > 1 and not self.transposed
 
@@ -148,10 +153,11 @@ class Conv(FusedTask):
         if self.numbers == "int4":
             matrix = BlockMatrix.rounded(weights[0][:, :, 0, 0], INT4).real(self.channels)
             return np.asarray(rounded_input(x, INT4.size).reshape(-1, self.channels) @ matrix.T)
-        x, weights = (
-            quantising.quantised_pixels(x, self.numbers),
-            [quantising.rounded_weights(weights[0], self.numbers, self.full_bytes)],
-        )
+        if self.is_depthwise and self.numbers == "int16":
+            x, weight = quantising.depthwise_operands(x, weights[0])
+        else:
+            x = quantising.quantised_pixels(x, self.numbers)
+            weight = quantising.rounded_weights(weights[0], self.numbers, self.full_bytes)
         pads = [(0, 0), *zip(self.pads_before, self.pads_after, strict=True), (0, 0)]
         if self.transposed:
             uncropped = [size + a + max(b, 0) for size, (a, b) in zip(self.output_size, pads[1:3], strict=True)]
@@ -162,9 +168,7 @@ class Conv(FusedTask):
         for tap in itertools.product(*map(range, self.window)):
             steps = zip(tap, self.dilations, self.strides, counts, strict=True)
             where = (slice(None), *(slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, s, n in steps))
-            matrices = np.ascontiguousarray(weights[0][..., tap[0], tap[1]]).reshape(
-                self.groups, self.filters // self.groups, -1
-            )
+            matrices = np.ascontiguousarray(weight[..., tap[0], tap[1]]).reshape(self.groups, -1, weight.shape[1])
             rows = (x if self.transposed else x[where]).reshape(-1, self.groups, self.channels // self.groups)
             product = np.ascontiguousarray(rows.swapaxes(0, 1)) @ matrices.swapaxes(1, 2)
             (y[where] if self.transposed else y)[...] += product.swapaxes(0, 1).reshape(self.batch, *counts, -1)

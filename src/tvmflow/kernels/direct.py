@@ -9,7 +9,7 @@ from tvmflow.kernels import formula, tir
 from tvmflow.kernels.blocking import L3_SPEED, Block, Blocking, block_sizes
 from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.conv import Conv
-from tvmflow.kernels.epilogue import TOGETHER, Arguments
+from tvmflow.kernels.epilogue import Arguments
 from tvmflow.kernels.family import Family, Knobs, Space
 from tvmflow.kernels.geometry import Section, geometry
 from tvmflow.kernels.halves import weight_width, widening
@@ -182,7 +182,7 @@ class WindowKernel:
                         [(output_row(r)[0], first + at, sums.read(r * tile.width + at, code.lanes)) for r, at in places]
                     )
 
-                code.chunks(rows, max(1, TOGETHER * code.lanes // columns), finish_rows)
+                code.chunks(rows, max(1, self.arguments.together * code.lanes // columns), finish_rows)
                 return
             with code.loop(rows) as row:
                 target, exists = output_row(row)

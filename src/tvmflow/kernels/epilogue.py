@@ -14,7 +14,7 @@ from tvmflow.kernels.task import Array, Task, TensorType
 from tvmflow.kernels.tir import Expr, Index
 
 LINE = 16  # float32 values in a cache line
-TOGETHER = 4  # vectors that pass through a long formula side by side
+_TOGETHER = 4
 
 
 class FusedTask(Task):
@@ -56,6 +56,10 @@ class FusedTask(Task):
         return TensorType((*self.result_shape[:-1], self.placement[0]) if self.placement else self.result_shape)
 
     @property
+    def has_steps(self) -> bool:
+        return any(term.op == "round" for term in self.epilogue)
+
+    @property
     def computation(self) -> str:
         return "\n".join(filter(None, [f"x = {self.op} {self.summary}", formula.text(self.epilogue)]))
 
@@ -83,6 +87,9 @@ class Arguments:
         self._pitch, first = task.placement or (self._width, 0)
         self._output = code.argument(task.output_type.size) + first
         self.is_long = formula.instructions(task.epilogue) > 8
+        # Vectors that pass through a long formula side by side. A quantiser's is one slow chain, in few registers.
+        is_chain = task.has_steps and not any(term.op in formula.APPROXIMATED for term in task.epilogue)
+        self.together = _TOGETHER * (1 + is_chain)
         self._is_large = code.usual(math.prod(task.result_shape)) * 4 > code.hardware.l2_bytes // 4
 
     def finish(self, row: Index, channel: Index, value: Expr) -> None:
@@ -91,8 +98,8 @@ class Arguments:
 
     def finish_all(self, results: Sequence[tuple[Index, Index, Expr]]) -> None:
         """Like `finish` on each, but a few at a time as one wide vector, so that their long chains overlap."""
-        for first in range(0, len(results), TOGETHER):
-            group = results[first : first + TOGETHER]
+        for first in range(0, len(results), self.together):
+            group = results[first : first + self.together]
 
             def operand(leaf: str, number: int, group: Sequence[tuple[Index, Index, Expr]] = group) -> Expr:
                 return tir.joined([self._operand(*result, leaf, number) for result in group])

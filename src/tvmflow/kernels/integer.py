@@ -6,23 +6,23 @@ A block's pixels are quantised as they are staged, and sums are scaled on their 
 import itertools
 from collections.abc import Hashable, Sequence
 
+import numpy as np
+
 from tvmflow.kernels import formula, integer_weights, tir
 from tvmflow.kernels.blocking import L3_SPEED, Block, Blocking, block_sizes
-from tvmflow.kernels.code import Code, Pointer, Variable
+from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.conv import Conv
-from tvmflow.kernels.epilogue import TOGETHER, Arguments
+from tvmflow.kernels.epilogue import Arguments
 from tvmflow.kernels.family import Family, Knobs, Space
 from tvmflow.kernels.formats import suits_integers
 from tvmflow.kernels.geometry import Section, geometry
+from tvmflow.kernels.integer_product import MOST_ROWS, IntegerTile, is_tallest, real, word_cycles
 from tvmflow.kernels.integer_staging import IntegerStaging
 from tvmflow.kernels.microkernels import microkernel
-from tvmflow.kernels.product import RowTiles, Stream, row_tiles, tile_space
+from tvmflow.kernels.product import Stream, row_tiles, tile_space
 from tvmflow.kernels.task import Array, Task, TensorType
 from tvmflow.kernels.tir import Expr, Index
 from tvmflow_runtime.hardware import Hardware
-
-_TURN_WORDS = 4
-_MOST_ROWS = 8
 
 
 class Integer(Family[Conv]):
@@ -38,37 +38,20 @@ class Integer(Family[Conv]):
         shape = geometry(task)
         takes_bytes = not microkernel(hardware, 8).saturates or (task.grid and task.grid.is_narrow)
         bits = ((8, 16) if takes_bytes else (16,)) if task.grid else (int(task.numbers[3:]),)
-        tiles = tile_space(min(shape.points, _MOST_ROWS), shape.columns, hardware)
+        tiles = tile_space(min(shape.points, MOST_ROWS), shape.columns, hardware)
         return {"bits": bits, **tiles, "block": block_sizes(shape.points)}
 
     def allows(self, task: Conv, knobs: Knobs, hardware: Hardware) -> bool:
-        shape, kernel, rows, vectors = (
-            geometry(task),
-            microkernel(hardware, knobs["bits"]),
-            knobs["rows"],
-            knobs["vectors"],
-        )
-
-        def fits(rows: int) -> bool:
-            return kernel.fits(rows, vectors, hardware)
-
-        is_tall = (
-            rows == min(shape.points, _MOST_ROWS) or not fits(rows + 2) or RowTiles(shape.points, rows + 1).tall == rows
-        )
-        return (
-            fits(rows)
-            and is_tall
-            and RowTiles(shape.points, rows).tall == rows
-            and _blocking(task, knobs, hardware.lanes).is_distinct()
-        )
+        micro = microkernel(hardware, knobs["bits"])
+        is_full = is_tallest(knobs["rows"], knobs["vectors"], geometry(task).points, micro, hardware)
+        return is_full and _blocking(task, knobs, hardware.lanes).is_distinct()
 
     def estimate(self, task: Conv, knobs: Knobs, hardware: Hardware) -> float:
         shape, lanes, kernel = geometry(task), hardware.lanes, microkernel(hardware, knobs["bits"])
         blocking, staging = _blocking(task, knobs, lanes), _staging(task, knobs, hardware)
         rows, vectors = shape.points / blocking.tiles.count, tir.ceil_div(shape.columns, lanes)
         wide = vectors * shape.sections / blocking.strips
-        word = max(rows * wide * kernel.cycles, (rows + wide) / 1.7) + 0.1 * rows + 0.2 * wide
-        tap = word * staging.words + 12 + (not staging.is_uniform) * 1.5 * rows * wide
+        tap = word_cycles(rows, wide, kernel) * staging.words + 12 + (not staging.is_uniform) * 1.5 * rows * wide
         cycles = blocking.strips * blocking.tiles.count * (shape.taps * tap + 20)
         block_bytes = 4 * staging.pitch * staging.pixels(0, min(blocking.most_rows, shape.points))
         panel_bytes = 4 * shape.taps * staging.words * knobs["vectors"] * lanes
@@ -87,7 +70,10 @@ class Integer(Family[Conv]):
 
     def pack(self, task: Conv, knobs: Knobs, hardware: Hardware, weights: Sequence[Array]) -> list[Array]:
         width = knobs["vectors"] * hardware.lanes
-        return [*integer_weights.pack(task, knobs["bits"], width, hardware, weights[0]), *weights[1:]]
+        packed = integer_weights.pack(task, knobs["bits"], width, hardware, weights[0])
+        if task.grid and _staging(task, knobs, hardware).is_uniform:
+            packed = packed._replace(scales=packed.scales * np.float32(task.grid.step))
+        return [*packed, *weights[1:]]
 
     def emit(self, code: Code, task: Conv, knobs: Knobs) -> None:
         _Kernel(code, task, knobs).emit()
@@ -176,7 +162,7 @@ class _Kernel:
             self.arguments.finish_all([(first_row + row, first + at, value(row, at, code.lanes)) for row, at in places])
 
         if self.arguments.is_long and not self.task.transposed and columns == width:
-            code.chunks(rows, max(1, TOGETHER * code.lanes // columns), together)
+            code.chunks(rows, max(1, self.arguments.together * code.lanes // columns), together)
             return
         with code.loop(rows) as row:
             target, exists = self.shape.output_row(first_row + row, section)
@@ -192,7 +178,7 @@ class _Kernel:
         code, shape, staging, lanes = self.code, self.shape, self.staging, self.code.lanes
         starts, results = range(0, width, lanes), code.local(len(windows) * width)
         nothing = tir.splat(tir.api().IntImm("int32", 0), lanes)
-        sums = [[code.variable(nothing) for _ in starts] for _ in windows]
+        tile = IntegerTile(code, self.micro, len(windows), len(starts))
         cells = [(i, j, results + (i * width + at)) for i in range(len(windows)) for j, at in enumerate(starts)]
         adds_up = not staging.is_uniform and shape.taps > 1
         for _, _, cell in cells if adds_up else ():
@@ -202,67 +188,35 @@ class _Kernel:
             tap = code.let(y * shape.x.taps + x)
             offset = (y * (shape.y.dilation * staging.width) + x * shape.x.dilation) * staging.pitch
             rows = [code.pin(window + offset) for window in windows]
-            self._tap(sums, rows, code.pin(panel + tap * (staging.words * width)), width, stream, tap)
+            tile.accumulate(rows, panel, staging.words, [stream], tap * staging.words)
             if self.bits == 8 and (self.task.grid or (self.task.full_bytes and self.micro.saturates)):
-                self._correct(sums, rows, strip * shape.taps + tap)
+                self._correct(tile, rows, strip * shape.taps + tap)
             if not staging.is_uniform:
                 scaling = [[code.let(tir.splat(v, lanes)) for v in staging.scale_and_offset(row)] for row in rows]
                 for i, j, cell in cells:
                     value = cell.load(lanes) if adds_up else tir.splat(0, lanes)
                     if self.bits == 8:
                         value = tir.fma(
-                            _real((totals + tap * self.padded + starts[j]).load(lanes)), scaling[i][1], value
+                            real((totals + tap * self.padded + starts[j]).load(lanes)), scaling[i][1], value
                         )
-                    cell.store(tir.fma(_real(sums[i][j].get()), scaling[i][0], value))
-                    sums[i][j].set(nothing)
+                    cell.store(tir.fma(real(tile.sums[i][j].get()), scaling[i][0], value))
+                tile.clear()
 
         if staging.is_uniform:
-            assert self.task.grid
             bias = [code.variable(nothing) for _ in starts]
             with code.loop(shape.taps if staging.zero else 0) as tap:
                 for total, at in zip(bias, starts, strict=True):
                     total.set(total.get() + (totals + tap * self.padded + at).load(lanes))
             zero = tir.splat(tir.api().IntImm("int32", staging.zero), lanes)
             for i, j, cell in cells:
-                cell.store(_real(sums[i][j].get() - zero * bias[j].get()) * tir.splat(self.task.grid.step, lanes))
+                cell.store(real(tile.sums[i][j].get() - zero * bias[j].get()))
         return results
 
-    def _tap(
-        self,
-        sums: list[list[Variable]],
-        rows: Sequence[Pointer],
-        panel: Pointer,
-        width: int,
-        stream: Stream,
-        tap: Index,
-    ) -> None:
-        def steps(first: Index, count: int) -> None:
-            for word in range(0, count, self.micro.words):
-                self._step(sums, [row + first + word for row in rows], panel + (first + word) * width, width)
-
-        turns, rest = divmod(self.staging.words, _TURN_WORDS)
-        with self.code.loop(turns) as turn:
-            stream.prefetch(tap * self.staging.words, turn)
-            steps(turn * _TURN_WORDS, _TURN_WORDS)
-        steps(turns * _TURN_WORDS, rest)
-
-    def _correct(self, sums: list[list[Variable]], rows: Sequence[Pointer], part: Index) -> None:
+    def _correct(self, tile: IntegerTile, rows: Sequence[Pointer], part: Index) -> None:
         code, listed = self.code, self.blocking.strips * self.shape.taps + 1
         first, stop = (code.let(self.corrections.read(part + n).astype(tir.INDEX)) for n in range(2))
         with code.loop(stop, first) as step:
             start = code.let(self.corrections.read(listed + step).astype(tir.INDEX))
             for word in range(0, 2, self.micro.words):
                 weights = self.excess + (2 * step + word) * self.width
-                self._step(sums, [row + start + word for row in rows], weights, self.width)
-
-    def _step(self, sums: list[list[Variable]], rows: Sequence[Pointer], weights: Pointer, pitch: int) -> None:
-        code, lanes, words = self.code, self.code.lanes, range(self.micro.words)
-        filters = [[code.let(weights.read(w * pitch + j * lanes, lanes)) for w in words] for j in range(len(sums[0]))]
-        for row, totals in zip(rows, sums, strict=True):
-            pixel = [code.let(tir.splat(row.read(word), lanes)) for word in words]
-            for total, columns in zip(totals, filters, strict=True):
-                total.set(tir.kept(self.micro.dot(total.get(), list(zip(pixel, columns, strict=True)))))
-
-
-def _real(whole: Expr) -> Expr:
-    return whole.astype(tir.vector_type("float32", tir.lanes(whole)))
+                tile.step([row + start + word for row in rows], weights, self.width)

@@ -1,13 +1,18 @@
 """Stages a block's pixels as whole numbers. Each is followed by its scale and its offset, as float32."""
 
 from collections.abc import Callable
+from functools import reduce
 
-from tvmflow.kernels import formula, tir
+from tvmflow.kernels import formula, rowwise, tir, words
 from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.geometry import Geometry
-from tvmflow.kernels.quantising import LEAST_SPAN, PIXEL_LENGTH, STEP_CHANNELS
+from tvmflow.kernels.quantising import LEAST_SPAN, STEP_CHANNELS
 from tvmflow.kernels.staging import Staging
 from tvmflow.kernels.tir import Expr, Index
+from tvmflow.kernels.vector_math import across
+
+# Vectors that narrow to one of bytes.
+_TOGETHER = 4
 
 
 class IntegerStaging(Staging):
@@ -24,6 +29,10 @@ class IntegerStaging(Staging):
     def scale_and_offset(self, pixel: Pointer) -> tuple[Expr, Expr]:
         scale, offset = (tir.api().reinterpret("float32", pixel.read(self._written + n)) for n in range(2))
         return scale, offset
+
+    def is_read(self, y: Index, x: Index) -> Expr:
+        axes = zip((self._shape.y, self._shape.x), (y, x), strict=True)
+        return tir.every(*(tir.mod(at, axis.stride) < axis.span for axis, at in axes if axis.span < axis.stride))
 
     def _clear(self, code: Code, row: Pointer, begin: Index, end: Index) -> None:
         word = tir.api().IntImm("int32", int.from_bytes(bytes([self.zero % 256] * 4), "little", signed=True))
@@ -47,50 +56,40 @@ class IntegerStaging(Staging):
                 (target + (self._written + number)).store(api.reinterpret("int32", value))
         shift = self.zero if self.is_uniform else self._lowest
 
-        def store(channel: Index, lanes: int) -> None:
-            value = tir.widen(read(channel, lanes), width := code.lanes)
-            value = (value if low is None else value - tir.splat(low, width)) * tir.splat(inverse, width)
-            whole = api.call_llvm_pure_intrin(tir.dtype(value), "llvm.rint", value).astype(f"int32x{width}")
-            narrow = (whole + tir.splat(api.IntImm("int32", shift), width)).astype(f"int{self._bits}x{width}")
-            words = api.reinterpret(tir.vector_type("int32", width * self._bits // 32), narrow)
-            (target + tir.div(channel * self._bits, 32)).store(words)
+        def store(channel: Index, count: int) -> None:
+            value = tir.widen(read(channel, count), width := tir.round_up(count, code.lanes))
+            value = value if low is None else value - tir.splat(low, width)
+            narrow = words.rounded_bits(value, tir.splat(inverse, width), shift).astype(f"int{self._bits}x{width}")
+            packed = api.reinterpret(tir.vector_type("int32", width * self._bits // 32), narrow)
+            (target + tir.div(channel * self._bits, 32)).store(packed)
 
-        code.vectors(task.channels, store)
+        code.chunks(task.channels, _TOGETHER * code.lanes, store)
 
     def _measure(self, code: Code, read: Callable[[Index, int], Expr]) -> tuple[Expr | None, Expr, Expr]:
         """The pixel's lowest value if it counts from there, its scale's inverse, and its scale: NaN if any value is."""
         task, api, lanes = self._shape.task, tir.api(), code.lanes
+        if self._bits == 16:
+            squares = rowwise.total(code, task.channels, lambda *at: (value := read(*at)) * value)
+            return None, *words.to_length(code, squares)
         low, high, total = (code.variable(tir.splat(value, lanes)) for value in (float("inf"), float("-inf"), 0))
 
         def take(channel: Index, count: int) -> None:
             value = read(channel, count)
-            if self._bits == 16:
-                total.set(tir.fma(value := code.let(tir.widen(value, lanes)), value, total.get()))
-                return
-            value = code.let(
-                tir.pick([tir.widen(value, lanes)], [min(lane, count - 1) for lane in range(lanes)])
-                if count > 1
-                else tir.splat(value, lanes)
-            )
-            low.set(api.Min(low.get(), value))
+            # A last, short vector repeats its last value.
+            places = ([min(first + lane, count - 1) for lane in range(lanes)] for first in range(0, count, lanes))
+            parts = [
+                code.let(tir.pick([tir.widen(value, max(count, lanes))], at) if count > 1 else tir.splat(value, lanes))
+                for at in places
+            ]
+            low.set(api.Min(low.get(), reduce(api.Min, parts)))
             if not task.grid:
-                high.set(api.Max(high.get(), value))
-                total.set(tir.fma(value, 0, total.get()))
+                high.set(api.Max(high.get(), reduce(api.Max, parts)))
+                total.set(total.get() + reduce(lambda nan, part: tir.fma(part, 0, nan), parts, tir.splat(0, lanes)))
 
-        code.vectors(task.channels, take)
+        code.chunks(task.channels, _TOGETHER * lanes, take)
+        lowest = code.let(across(code, low.get(), api.Min))
         if task.grid:
-            return across(code, api.Min, low.get()), tir.splat(1 / task.grid.step, 1), tir.splat(task.grid.step, 1)
-        summed = across(code, api.Add, total.get())
-        if self._bits == 16:
-            lowest, levels, span = None, PIXEL_LENGTH, api.call_llvm_pure_intrin("float32", "llvm.sqrt", summed)
-        else:
-            lowest, levels = across(code, api.Min, low.get()), 255
-            span = across(code, api.Max, high.get()) - lowest + summed
+            return lowest, tir.splat(1 / task.grid.step, 1), tir.splat(task.grid.step, 1)
+        span = across(code, high.get(), api.Max) - lowest + across(code, total.get(), api.Add)
         span = code.let(api.Max(tir.splat(LEAST_SPAN, 1), span))
-        return lowest, code.let(tir.splat(levels, 1) / span), code.let(span * tir.splat(1 / levels, 1))
-
-
-def across(code: Code, combine: Callable[[Expr, Expr], Expr], value: Expr) -> Expr:
-    while (half := tir.lanes(value := code.let(value)) // 2) >= 1:
-        value = combine(tir.pick([value], range(half)), tir.pick([value], range(half, 2 * half)))
-    return value
+        return lowest, code.let(tir.splat(255, 1) / span), code.let(span * tir.splat(1 / 255, 1))

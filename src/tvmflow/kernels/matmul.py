@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
-from tvmflow.kernels import tir
+from tvmflow.kernels import quantising, tir
 from tvmflow.kernels.blocking import Block, Blocking, block_sizes
 from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.family import Family, Knobs, Space
@@ -13,6 +14,9 @@ from tvmflow.kernels.product import RowTiles, Tile, is_worthwhile, row_tiles, ti
 from tvmflow.kernels.task import Access, Array, Task, TensorType
 from tvmflow.kernels.tir import Expr, Index
 from tvmflow_runtime.hardware import Hardware
+
+# Takes a row, a column and a vector of results.
+Finish = Callable[[Index, Index, Expr], None]
 
 
 class Matmul(Task):
@@ -25,6 +29,8 @@ class Matmul(Task):
     left: Access
     right: Access
     target: Access
+    # The format that an accuracy goal has lowered it to.
+    numbers: Literal["float32", "int16"] = "float32"
 
     @property
     def op(self) -> str:
@@ -32,7 +38,9 @@ class Matmul(Task):
 
     @property
     def summary(self) -> str:
-        return f"{math.prod(self.batch)}x {self.rows}x{self.depth}x{self.columns}"
+        return f"{math.prod(self.batch)}x {self.rows}x{self.depth}x{self.columns}" + " int16" * (
+            self.numbers == "int16"
+        )
 
     @property
     def flops(self) -> int:
@@ -53,6 +61,11 @@ class Matmul(Task):
     def product(self, inputs: Sequence[Array]) -> Array:
         left = self.left.view(inputs[0], (*self.batch, self.rows, self.depth))
         right = self.right.view(inputs[1], (*self.batch, self.depth, self.columns))
+        return self.multiplied(left, right)
+
+    def multiplied(self, left: Array, right: Array) -> Array:
+        left = quantising.quantised_pixels(left, self.numbers)
+        right = quantising.quantised_pixels(right.swapaxes(-1, -2), self.numbers).swapaxes(-1, -2)
         return np.asarray(np.ascontiguousarray(left) @ np.ascontiguousarray(right))
 
     def reference(self, inputs: Sequence[Array], weights: Sequence[Array]) -> Array:
@@ -105,27 +118,28 @@ class PackedMatrix:
                     self._clipped(first + column, whole, part)
 
                 code.vectors(count, copy)
+            self._complete(first, count)
 
         with code.once_for(key):
             self._each_panel(panel)
 
-    def multiply(
-        self,
-        left: Pointer,
-        strides: Sequence[int],
-        tiles: RowTiles,
-        block: Block,
-        finish: Callable[[Index, Index, Expr], None],
-    ) -> None:
+    def _complete(self, first: Index, count: int) -> None:
+        """A subclass goes on with the panel that has just been copied."""
+
+    def _tile(
+        self, left: Pointer, strides: Sequence[int], first_row: Index, height: int, first: Index, count: int
+    ) -> Tile:
+        tile, rows = Tile(self._code, height, count), [left + (first_row + row) * strides[0] for row in range(height)]
+        tile.accumulate(rows, self._panels + first * self._depth, self._depth, locate=lambda k: k * strides[1])
+        return tile
+
+    def multiply(self, left: Pointer, strides: Sequence[int], tiles: RowTiles, block: Block, finish: Finish) -> None:
         """Call `finish(row, column, vector)` on the product of the block's rows of `left` with this matrix."""
-        code, (row_stride, column_stride) = self._code, strides
+        code = self._code
 
         def panel(first_column: Index, count: int) -> None:
             def multiply_tile(_: Index, first_row: Index, height: int) -> None:
-                tile = Tile(code, height, count)
-                rows = [left + (first_row + row) * row_stride for row in range(height)]
-                panels = self._panels + first_column * self._depth
-                tile.accumulate(rows, panels, self._depth, locate=lambda k: k * column_stride)
+                tile = self._tile(left, strides, first_row, height, first_column, count)
 
                 def whole() -> None:
                     for row in range(height):
@@ -154,12 +168,6 @@ def row_blocking(task: Matmul, knobs: Knobs, code: Code | None = None) -> Blocki
     return Blocking(row_tiles(task.rows, knobs["rows"], code), knobs["block"], 1)
 
 
-def product_cycles(tiles: RowTiles, vectors: int, depth: int, columns: int, hardware: Hardware) -> float:
-    whole, rest = divmod(tir.ceil_div(columns, hardware.lanes), vectors)
-    steps = whole * tiles.step_cycles(vectors) + bool(rest) * tiles.step_cycles(rest)
-    return steps * depth + (whole + bool(rest)) * tiles.count * 12 + depth * columns
-
-
 class BatchedProduct(Family[Matmul]):
     name = "matmul"
 
@@ -173,8 +181,15 @@ class BatchedProduct(Family[Matmul]):
         is_full = is_worthwhile(knobs["rows"], knobs["vectors"], task.rows, task.columns, hardware)
         return is_full and row_blocking(task, knobs).is_distinct()
 
+    def product_cycles(self, tiles: RowTiles, vectors: int, depth: int, columns: int, hardware: Hardware) -> float:
+        whole, rest = divmod(tir.ceil_div(columns, hardware.lanes), vectors)
+        steps = whole * tiles.step_cycles(vectors) + bool(rest) * tiles.step_cycles(rest)
+        return steps * depth + (whole + bool(rest)) * tiles.count * 12 + depth * columns
+
     def matrix_cycles(self, task: Matmul, knobs: Knobs, hardware: Hardware) -> float:
-        return product_cycles(row_blocking(task, knobs).tiles, knobs["vectors"], task.depth, task.columns, hardware)
+        return self.product_cycles(
+            row_blocking(task, knobs).tiles, knobs["vectors"], task.depth, task.columns, hardware
+        )
 
     def estimate(self, task: Matmul, knobs: Knobs, hardware: Hardware) -> float:
         blocking = row_blocking(task, knobs)
@@ -183,14 +198,14 @@ class BatchedProduct(Family[Matmul]):
         cycles = self.matrix_cycles(task, knobs, hardware) / blocking.count + task.depth * task.columns / 16 + 50
         return tir.ceil_div(items, hardware.threads) * cycles * (1.05 if working_set > hardware.l1_bytes else 1)
 
-    def emit(self, code: Code, task: Matmul, knobs: Knobs) -> None:
+    def emit(self, code: Code, task: Matmul, knobs: Knobs, matrix: Any = PackedMatrix) -> None:
         left, right, output = (code.argument(access.size) for access in (task.left, task.right, task.target))
         blocking = row_blocking(task, knobs, code)
         with code.share(math.prod(task.batch) * blocking.count) as share:
-            packed = PackedMatrix(code, task.depth, task.columns, knobs["vectors"] * code.lanes)
-            with code.runs(*share, blocking.count) as (matrix, first, stop):
-                place = tir.unravel(matrix, task.batch)
-                packed.fill(code.pin(right + task.right.at(place)), task.right.strides[-2:], matrix)
+            packed = matrix(code, task.depth, task.columns, knobs["vectors"] * code.lanes)
+            with code.runs(*share, blocking.count) as (number, first, stop):
+                place = tir.unravel(number, task.batch)
+                packed.fill(code.pin(right + task.right.at(place)), task.right.strides[-2:], number)
 
                 def finish(row: Index, column: Index, value: Expr) -> None:
                     (output + task.target.at([*place, row, column])).store(value, task.target.strides[-1])

@@ -233,6 +233,9 @@ class Tile:
     def multiply_add(self, left: Expr, right: Expr, total: Expr) -> Expr:
         return tir.fma(left, right, total)
 
+    def set(self, row: int, vector: int, value: Expr) -> None:
+        self._sums[row][vector].set(value)
+
     def add(self, other: "Tile") -> None:
         for own, others in zip(self._sums, other._sums, strict=True):
             for total, part in zip(own, others, strict=True):

@@ -6,7 +6,7 @@ import numpy as np
 
 from tvmflow.kernels.task import Array
 
-Numbers = Literal["float32", "int16", "float16", "bfloat16", "bfloat16_dot", "int8", "int4", "blockwise"]
+Numbers = Literal["float32", "int16", "float16", "winograd16", "bfloat16", "bfloat16_dot", "int8", "int4", "blockwise"]
 
 # Euclidean lengths of a pixel and of a filter's tap. By Cauchy-Schwarz, their product bounds an int32 sum.
 PIXEL_LENGTH, _TAP_LENGTH = 32760, 65000
@@ -28,6 +28,8 @@ class Grid(NamedTuple):
     zero: int
     # Whether nearly all the weights keep to QUAD_LIMIT.
     is_narrow: bool
+    # Whether its sums are small enough for `exact_winograd`, and its weights may be enlarged for that.
+    takes_winograd: bool = False
 
 
 def quantised_pixels(x: Array, numbers: Numbers) -> Array:
@@ -38,12 +40,9 @@ def quantised_pixels(x: Array, numbers: Numbers) -> Array:
         return x
     x = x.astype(np.float32)
     if numbers == "int16":
-        low, span, levels = np.float32(0), np.sqrt(np.square(x).sum(-1, keepdims=True)), np.float32(PIXEL_LENGTH)
-    else:
-        low = x.min(-1, keepdims=True)
-        span, levels = x.max(-1, keepdims=True) - low, np.float32(255)
-    span = np.maximum(span, np.float32(LEAST_SPAN))
-    return np.asarray(np.rint((x - low) * (levels / span)).astype(np.float64) * (span * (1 / levels)) + low)
+        return _on_steps(x, np.maximum(np.sqrt(np.square(x).sum(-1, keepdims=True)), LEAST_SPAN), PIXEL_LENGTH)
+    low = x.min(-1, keepdims=True)
+    return np.asarray(_on_steps(x - low, np.maximum(x.max(-1, keepdims=True) - low, LEAST_SPAN), 255) + low)
 
 
 def quad_loads(weights: Array) -> Array:
@@ -58,16 +57,42 @@ def by_tap(weight: Array) -> Array:
     return np.pad(taps, [(0, 0), (0, 0), (0, -taps.shape[2] % STEP_CHANNELS)])
 
 
+def int16_scales(weights: Array, axis: int) -> Array:
+    """The finest steps with which no sum along the axis overflows, against a pixel of PIXEL_LENGTH."""
+    lengths = np.linalg.norm(weights.astype(np.float64), axis=axis, keepdims=True)
+    scales = np.maximum(np.abs(weights).max(axis, keepdims=True) / 32767, lengths / _TAP_LENGTH)
+    return np.where(scales > 0, scales, 1)
+
+
 def filter_scales(weight: Array, numbers: Numbers, full_bytes: bool) -> Array:
     """The finest step of each filter with which no sum overflows."""
     taps, largest = by_tap(weight), np.abs(weight).max((1, 2, 3))
     if numbers == "int16":
-        scales = np.maximum(largest / 32767, np.linalg.norm(taps.astype(np.float64), axis=2).max(1) / _TAP_LENGTH)
+        scales = np.where(taps.any(2, keepdims=True), int16_scales(taps, axis=2), 0).max((1, 2))
     elif full_bytes:
         scales = largest / 127
     else:
         scales = np.maximum(largest / 127, quad_loads(taps).max((1, 2, 3)) / (QUAD_LIMIT - 2))
     return np.where(scales > 0, scales, 1).astype(np.float32)
+
+
+def depthwise_scales(weight: Array) -> Array:
+    """The finest int16 step of each channel with which no sum overflows, against values up to PIXEL_LENGTH."""
+    sizes = np.abs(weight).reshape(len(weight), -1)
+    scales = np.maximum(sizes.max(1) / 32767, sizes.sum(1) / _TAP_LENGTH)
+    return np.where(scales > 0, scales, 1).astype(np.float32)
+
+
+def depthwise_operands(x: Array, weight: Array) -> tuple[Array, Array]:
+    """What is left of both in int16, where each channel of each sample has a scale of its own."""
+    peak, scales = np.maximum(np.abs(x).max((1, 2), keepdims=True), LEAST_SPAN), depthwise_scales(weight)
+    return _on_steps(x, peak, PIXEL_LENGTH), whole_weights(weight, scales) * scales[:, None, None, None]
+
+
+def _on_steps(x: Array, span: Array, levels: int) -> Array:
+    """As a fused multiply-add rounds it."""
+    span, count = span.astype(np.float32), np.float32(levels)
+    return np.asarray(np.rint(x.astype(np.float64) * (count / span)) * (span * (1 / count)))
 
 
 def grid_scales(weight: Array) -> Array | None:
@@ -127,4 +152,4 @@ def rounded_weights(weight: Array, numbers: Numbers, full_bytes: bool) -> Array:
     if numbers in ("int8", "int16"):
         scales = filter_scales(weight, numbers, full_bytes)
         return np.asarray(whole_weights(weight, scales) * scales[:, None, None, None].astype(np.float64))
-    return in_halves(weight, numbers)
+    return weight if numbers == "winograd16" else in_halves(weight, numbers)

@@ -10,9 +10,13 @@ from tvmflow.kernels.depthwise import Depthwise
 from tvmflow.kernels.direct import Direct
 from tvmflow.kernels.dot import Dot
 from tvmflow.kernels.elementwise import Chain
+from tvmflow.kernels.exact_winograd import ExactWinograd
 from tvmflow.kernels.family import Family
 from tvmflow.kernels.instance_norm import InstanceNormalizing
 from tvmflow.kernels.integer import Integer
+from tvmflow.kernels.integer_depthwise import IntegerDepthwise
+from tvmflow.kernels.integer_matmul import IntegerAttention, IntegerProduct
+from tvmflow.kernels.integer_winograd import IntegerWinograd
 from tvmflow.kernels.matmul import BatchedProduct
 from tvmflow.kernels.matvec import VectorAttention, VectorProduct
 from tvmflow.kernels.normalize import Normalizing
@@ -33,10 +37,15 @@ _ALL: list[Family[Any]] = [
     Blockwise(),
     Bfloat16Dot(),
     Depthwise(),
+    IntegerDepthwise(),
     Winograd(),
+    IntegerWinograd(),
+    ExactWinograd(),
     Strassen(),
     BatchedProduct(),
     FusedAttention(),
+    IntegerProduct(),
+    IntegerAttention(),
     VectorProduct(),
     VectorAttention(),
     SplitAttention(),

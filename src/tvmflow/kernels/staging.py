@@ -6,7 +6,7 @@ from tvmflow.kernels import formula, tir
 from tvmflow.kernels.blocking import Blocking
 from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.geometry import Geometry
-from tvmflow.kernels.tir import Index
+from tvmflow.kernels.tir import Expr, Index
 
 
 class Staging:
@@ -62,10 +62,14 @@ class Staging:
             )
             target = code.pin(origin + row * (self.width * self.pitch))
             self._clear(code, target, begin, data_begin)
-            with code.loop(data_end, data_begin) as x:
+            with code.loop(data_end, data_begin) as x, code.when(self.is_read(padded_y, x)):
                 self._copy(code, source, image, y * shape.x.size + x - shape.x.pad, target + x * self.pitch)
             self._clear(code, target, data_end, end)
         return origin
+
+    def is_read(self, y: Index, x: Index) -> Expr:
+        """False for a padded pixel that is not worth copying, because the windows step over it."""
+        return True
 
     def _clear(self, code: Code, row: Pointer, begin: Index, end: Index) -> None:
         with code.loop(end, begin) as x:

@@ -102,6 +102,16 @@ class Task(BaseModel, ABC):
         """The right output, by numpy. Where a task fills part of a larger tensor, the rest is zero."""
 
     @property
+    def least_error(self) -> float:
+        """How far a right kernel may be from the reference, as a fraction of the largest output."""
+        return 1e-2 if self.output_type.dtype == "float16" else 1e-5
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether it rounds results, so that a last bit can move a few of them by a whole step."""
+        return False
+
+    @property
     def unrestricted(self) -> "Task":
         """The same arithmetic, open to every algorithm."""
         return self

@@ -20,14 +20,16 @@ _MAX_AMPLIFICATION = 60
 _MAX_SIZE = 12
 # Channels that a 2-D patch transforms at a time, so that the half-transformed patch stays in L1.
 _CHUNK = 32
+# From the outputs, the taps and the stride.
+Rules = Callable[[int, int, int], toom_cook.Rule]
 
 
 class _Side:
     """Patches along one axis. With dilation d, a patch takes every d-th point, and d patches interleave."""
 
-    def __init__(self, axis: Axis, tile: int) -> None:
+    def __init__(self, axis: Axis, tile: int, rule: Rules) -> None:
         self.axis = axis
-        self.rule = toom_cook.rule(tile if axis.taps > 1 else 1, axis.taps, axis.stride)
+        self.rule = rule(tile if axis.taps > 1 else 1, axis.taps, axis.stride)
         self.step = axis.dilation if axis.taps > 1 else 1
         period = self.rule.outputs * self.step
         self.patches = tir.div(axis.grid, period) * self.step + tir.least(tir.mod(axis.grid, period), self.step)
@@ -36,10 +38,10 @@ class _Side:
         return tir.div(patch, self.step) * (self.step * self.rule.outputs) + tir.mod(patch, self.step)
 
 
-class _Winograd(Transform):
-    def __init__(self, task: Conv, tile: int) -> None:
+class WinogradTransform(Transform):
+    def __init__(self, task: Conv, tile: int, rule: Rules = toom_cook.rule) -> None:
         self.task, self.shape = task, geometry(task)
-        self.y, self.x = _Side(self.shape.y, tile), _Side(self.shape.x, tile)
+        self.y, self.x = _Side(self.shape.y, tile, rule), _Side(self.shape.x, tile, rule)
         y, x = self.y.rule, self.x.rule
         self.patches = task.batch * self.y.patches * self.x.patches
         self.lead = self.x.patches * self.y.step if y.size > 1 else self.x.step
@@ -194,7 +196,7 @@ def _store(start: Pointer, step: int, values: Iterable[Expr]) -> None:
         (start + i * step).store(value)
 
 
-_winograd = lru_cache(maxsize=256)(_Winograd)
+_winograd = lru_cache(maxsize=256)(WinogradTransform)
 
 
 class Winograd(TransformedFamily):

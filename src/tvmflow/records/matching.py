@@ -129,8 +129,8 @@ def _borrow(
 
 
 def allowed_error(task: Task, rtol: float) -> float:
-    """The job's tolerance, but no less than what summing in another order costs in the output's type."""
-    return max(rtol, 1e-2 if task.output_type.dtype == "float16" else 1e-5)
+    """The job's tolerance, but no less than what the task's own arithmetic costs."""
+    return max(rtol, task.least_error)
 
 
 def _obstacle(record: Record, task: Task | None, hardware: Hardware, rtol: float | None) -> str | None:

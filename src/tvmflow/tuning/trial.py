@@ -29,6 +29,8 @@ _HOPELESS = {1: 3.0, 2: 2.0, 3: 1.3}
 _HICCUP_SECONDS = 0.02
 # Wider than the machine's drift: else the one turn left could be that in which its speed changed.
 _CALM = 1.8
+# Where a kernel rounds its results, this share of them may be a few steps off. The whole build is checked in pieces.
+_FLIPS, _LARGEST_FLIP = 1e-3, 0.1
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def check(site: Site, candidate: Candidate, digest: str, run_timeout: float, ses
     with kernel.limit(run_timeout):
         kernel.run()
     stand_ins = tuple((a.size, a.dtype.name) if a.dtype.kind == "f" and a.size > 4096 else np.array(a) for a in packed)
-    return Checked(candidate, digest, _error(kernel.output(), expected), stand_ins)
+    return Checked(candidate, digest, _error(kernel.output(), expected, task.has_steps), stand_ins)
 
 
 def race(
@@ -159,14 +161,18 @@ def _shared_constants(entrants: Sequence[Checked]) -> list[list[Array]]:
     ]
 
 
-def _error(output: Array, expected: Array) -> float | None:
+def _error(output: Array, expected: Array, has_steps: bool) -> float | None:
     if expected.dtype.kind != "f":
         return 0.0 if np.array_equal(output, expected) else None
     finite = np.isfinite(expected)
     if not np.array_equal(output[~finite], expected[~finite], equal_nan=True):
         return None
-    deviation = float(np.abs(output[finite] - expected[finite]).max(initial=0))
-    return deviation / (float(np.abs(expected[finite]).max(initial=0)) or 1) if math.isfinite(deviation) else None
+    deviations = np.abs(output[finite] - expected[finite]) / (float(np.abs(expected[finite]).max(initial=0)) or 1)
+    if not math.isfinite(worst := float(deviations.max(initial=0))):
+        return None
+    if has_steps and worst <= _LARGEST_FLIP and (flips := 1 + int(_FLIPS * deviations.size)) < deviations.size:
+        return float(np.partition(deviations, -1 - flips)[-1 - flips])
+    return worst
 
 
 def _empty(size: int, dtype: Any) -> Array:

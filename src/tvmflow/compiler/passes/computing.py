@@ -98,6 +98,8 @@ def lower_linear(plan: PlanBuilder, group: Group, compact: bool) -> None:
         is_stem = surely_at_most(source.shape[1], _PLANAR_CHANNELS) and fields["groups"] == 1
         fields["planar"] = is_stem and not source.fills(order) and source.fills(plain(len(order)))
     source = source if fields.get("planar") else plan.packed(source, order)
+    if compact and "grid" in fields:
+        fields["grid"] = fields["grid"]._replace(takes_winograd=False)
     compact = compact or anchor.attributes["textbook"]
     kind = BlockwiseDense if "blocks" in fields else Conv
     _run_fused(plan, group, kind, [source], weights, filters=len(weights[0]), compact=compact, **fields)

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from tvmflow.compiler.passes.ir import Graph, Node
-from tvmflow.kernels import integer_weights, quantising
+from tvmflow.kernels import exact_winograd, integer_weights, quantising
 from tvmflow.kernels.quantising import Grid
 
 _BYTE_STEPS = 255
@@ -44,8 +44,8 @@ def find_grids(graph: Graph) -> None:
         if values.low is not None and not -_BYTE_STEPS <= values.low <= 0:
             continue
         if (scales := quantising.grid_scales(weight := node.attributes["weight"])) is not None:
-            is_narrow = integer_weights.is_narrow(quantising.whole_weights(weight, scales))
-            grid = Grid(values.step, -1 if values.low is None else -int(values.low), is_narrow)
+            whole, zero = quantising.whole_weights(weight, scales), -1 if values.low is None else -int(values.low)
+            grid = Grid(values.step, zero, integer_weights.is_narrow(whole), exact_winograd.has_small_sums(whole))
             node.attributes["fields"] = node.attributes["fields"] | {"grid": grid}
 
 
