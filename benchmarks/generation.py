@@ -104,16 +104,20 @@ def report(name: str, source: Path, options: argparse.Namespace) -> bool:
     whole = [speed.first_token_ms / 1e3 + REPLY / speed.tokens_per_second for speed in (ours, theirs)]
     # With 4 bits, inputs are rounded to 8, and two right runtimes part ways at a near tie.
     is_met = speedup >= TARGETS[name] and (name != "smollm" or theirs.same_tokens == REPLY)
-    print(
-        f"\n{speedup:.2f}x, and {whole[1] / whole[0]:.2f}x with the prompt; target {TARGETS[name]}x{' MISSED' * (not is_met)}\n"
-    )
+    target = f"target {TARGETS[name]}x" + " MISSED" * (not is_met)
+    print(f"\n{speedup:.2f}x, and {whole[1] / whole[0]:.2f}x with the prompt; {target}\n")
 
     times = token_seconds(model, ids)
     reads = [weights + per_token * length for length in LENGTHS]
     growths = [seconds / times[0] / (read / reads[0]) for seconds, read in zip(times, reads, strict=True)]
     rows = [
-        [str(length), f"{seconds * 1e3:.2f}", f"{read / 1e6:.0f}", f"{read / seconds / bandwidth:.0%}"]
-        + [f"{growth:.2f}" + " MISSED" * (growth > NOISE)]
+        [
+            str(length),
+            f"{seconds * 1000.0:.2f}",
+            f"{read / 1000000.0:.0f}",
+            f"{read / seconds / bandwidth:.0%}",
+            f"{growth:.2f}" + " MISSED" * (growth > NOISE),
+        ]
         for length, seconds, read, growth in zip(LENGTHS, times, reads, growths, strict=True)
     ]
     header = [

@@ -72,7 +72,7 @@ def _retrying(app: Any) -> Any:
         while request[-1].get("more_body"):
             request.append(await receive())
         try:
-            answer = await AsyncRetrying(
+            answer: list[Any] = await AsyncRetrying(
                 retry=retry_if_result(lambda answer: bool(answer) and answer[0].get("status") == 503),
                 wait=wait_exponential(multiplier=0.125),
                 stop=stop_after_attempt(_ATTEMPTS),

@@ -17,12 +17,12 @@ from tvmflow.compiler.codegen.script import write_script
 from tvmflow.compiler.describing import inputs_of, outputs_of, schedule_of, shared_index_ranges
 from tvmflow.compiler.frontend import Imported
 from tvmflow.compiler.frontend.other_sizes import samples_at_other_sizes
+from tvmflow.compiler.frontend.streams import stream_samples, with_state
 from tvmflow.compiler.frontend.weights import WEIGHTS_FILE, save_models
 from tvmflow.compiler.options import DEFAULT_OPTIONS, CompileOptions
 from tvmflow.compiler.planning.choices import UNTUNED, PlanConfig
 from tvmflow.compiler.planning.formats import with_formats
 from tvmflow.compiler.planning.program import Program, make_general, make_programs
-from tvmflow.compiler.streams import stream_samples, with_state
 from tvmflow.support import isolation
 from tvmflow.support.errors import InputError
 from tvmflow.targets import HERE, TargetOptions, tvm_runtime

@@ -49,7 +49,7 @@ def generation(
     """The medians of whole replies, in turns. Of the peers, only ONNX Runtime keeps a cache."""
     decoder = model.manifest.decoder
     assert decoder
-    prompt = prompt or given_part(model.manifest, timing_inputs(model, None, 0), PROMPT)
+    prompt = prompt or given_part(model.manifest, dict(timing_inputs(model, None, 0)), PROMPT)
     starts: dict[str, Start] = {OURS: lambda: model.stream().run}
     if "onnxruntime" in against:
         starts["onnxruntime"] = onnxruntime_streams(model)

@@ -18,7 +18,7 @@ def onnxruntime(path: Path, inputs: Inputs, threads: int) -> Run:
     return lambda: session.run(None, feed)
 
 
-def onnxruntime_session(path: Path, threads: int, inputs: Inputs = {}) -> Any:
+def onnxruntime_session(path: Path, threads: int, inputs: Inputs | None = None) -> Any:
     """Compiled for the shapes of the inputs, if any are given."""
     import onnxruntime as ort
 

@@ -55,7 +55,7 @@ class Blockwise(Family[Conv]):
         blocks, lanes, blocking = blocks_of(task), hardware.lanes, _blocking(task, knobs, hardware.lanes)
         panels, tiles, step = tir.ceil_div(task.filters, lanes), blocking.tiles, step_of(blocks)
         rows, wide = _rows(task) / tiles.count, knobs["vectors"]
-        row_bytes, staged = 4 * task.channels, 0.0
+        row_bytes, staged = 4.0 * task.channels, 0.0
         if blocks.rounds_input:
             # Per channel. A sum that is widened once a step takes two thirds of the table's time.
             micro = microkernel(hardware, 8)

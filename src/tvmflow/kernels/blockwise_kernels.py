@@ -105,7 +105,7 @@ class _Kernel:
                     code.chunk(panel, filters, lanes, lambda count: self.arguments.finish(*result(row, vector, count)))
 
         is_whole = not filters % (vectors * lanes) or strip + (vectors - 1) * self.blocking.strips < filters // lanes
-        at_once = max(1, TOGETHER // vectors) if self.arguments.is_long else 1
+        at_once = max(1, self.arguments.together // vectors) if self.arguments.is_long else 1
         code.branch(is_whole, lambda: code.chunks(len(results), at_once, together), apart)
 
     def words(self, panel: Index, step: Index) -> Iterator[Expr]:
@@ -211,7 +211,8 @@ class _InFloats(_Kernel):
         return itertools.islice(itertools.chain.from_iterable(map(fields, self.words(panel, step))), count)
 
     def row(self, number: Index) -> Pointer:
-        return self.arguments.inputs[0] + number * self.task.channels
+        start: Pointer = self.arguments.inputs[0] + number * self.task.channels
+        return start
 
 
 class InRegisters(_InFloats):

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from tvmflow_runtime.hardware import Hardware
 
 class Direct(Family[Conv]):
     name = "direct"
-    formats = ("float32", "float16", "bfloat16")
+    formats: ClassVar[tuple[str, ...]] = ("float32", "float16", "bfloat16")
 
     def blocking(self, task: Conv, knobs: Knobs, lanes: int, code: Code | None = None) -> Blocking:
         shape = geometry(task)

@@ -58,7 +58,8 @@ class _Kernel:
         with code.share(count * self.spans) as (first, stop):
             scores = code.scratch(self.readers * _LONGEST_SPAN)
             with code.loop(stop, first) as item:
-                self._span(*map(code.let, tir.unravel(item, (count, tir.most(self.spans, 1)))), scores)
+                matrix, span = map(code.let, tir.unravel(item, (count, tir.most(self.spans, 1))))
+                self._span(matrix, span, scores)
         with code.loop(count) as matrix, code.loop(self.group) as head, code.loop(self.task.rows) as row:
             self._join(matrix, head, row)
 

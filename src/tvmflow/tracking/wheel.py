@@ -6,11 +6,8 @@ import io
 import os
 import zipfile
 from functools import cache
-from importlib import metadata
+from importlib import metadata, resources
 from pathlib import Path
-
-import tvmflow
-import tvmflow_runtime
 
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: tvmflow\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 _SUFFIXES = (".py", ".typed", ".j2", ".c", ".h")
@@ -35,7 +32,7 @@ def build() -> tuple[str, bytes]:
 
 def _sources() -> dict[str, bytes]:
     found = {}
-    for root in (Path(*package.__path__) for package in (tvmflow, tvmflow_runtime)):
+    for root in (Path(str(resources.files(package))) for package in ("tvmflow", "tvmflow_runtime")):
         for folder, _, names in os.walk(root, followlinks=True):  # in a checkout, some parts are links
             for path in (Path(folder, name) for name in names if name.endswith(_SUFFIXES) and name[0] != "."):
                 found[path.relative_to(root.parent).as_posix()] = path.read_bytes()

@@ -40,11 +40,11 @@ def spell_roundings(graph: onnx.GraphProto) -> bool:
 
     def constant(array: Any) -> str:
         graph.initializer.append(numpy_helper.from_array(np.asarray(array), f"tvmflow/rounding{next(numbers)}"))
-        return graph.initializer[-1].name
+        return str(graph.initializer[-1].name)
 
     def op(name: str, *inputs: str, **attributes: int) -> str:
         graph.node.append(helper.make_node(name, inputs, [f"tvmflow/rounding{next(numbers)}"], **attributes))  # type: ignore[arg-type]
-        return graph.node[-1].output[0]
+        return str(graph.node[-1].output[0])
 
     def rounded(x: str, depth: int, size: int, is_half: bool) -> str:
         rows = op("Reshape", op("Cast", x, to=TensorProto.FLOAT), constant([-1, depth]))

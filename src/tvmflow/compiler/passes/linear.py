@@ -157,7 +157,8 @@ def find_blockwise_layers(graph: Graph) -> None:
     """Makes "dense" nodes that have `blockwise` arrays in place of a `weight`."""
     for node in graph.nodes("BlockwiseMatMul"):
         x, *arrays = node.inputs
-        blocks = Blocks(**{name: v.decode() if isinstance(v, bytes) else v for name, v in node.attributes.items()})
+        given: dict[str, Any] = {k: v.decode() if isinstance(v, bytes) else v for k, v in node.attributes.items()}
+        blocks = Blocks(**given)
         fields = {"rank": 0, "blocks": blocks}
         graph.replace(node, "dense", [x], blockwise=list(map(graph.constant, arrays)), bias=None, fields=fields)
 

@@ -80,7 +80,8 @@ def _first_feature(graph: Graph, cut: Node) -> int | None:
     names = [*cut.inputs[1:], "", ""][:4]
     if not all(graph.is_constant(name) for name in names if name):
         return None
-    starts, ends, axes, steps = (graph.constant(name).tolist() if name else [] for name in names)
+    given: list[list[int]] = [graph.constant(name).tolist() if name else [] for name in names]
+    starts, ends, axes, steps = given
     along = [axis % len(shape) for axis in axes or range(len(starts))]
     if set(steps) - {1} or len(shape) - 1 not in along:
         return None

@@ -7,9 +7,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from tvmflow.compiler.frontend import Imported
 from tvmflow.compiler.frontend.buckets import declared_shape
 from tvmflow.compiler.frontend.cut import real_inputs
+from tvmflow.compiler.frontend.imported import Imported
 from tvmflow.compiler.frontend.reference import Tensors, reference_outputs, reference_session
 from tvmflow.compiler.frontend.state import known_inputs, tokens_input
 from tvmflow.compiler.frontend.step_inputs import first_state, given_part, known_values, takes
