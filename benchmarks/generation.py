@@ -79,7 +79,7 @@ def four_bit(source: Path) -> Path:
 def report(name: str, source: Path, options: argparse.Namespace) -> bool:
     """Whether the model meets its targets."""
     model = tvmflow.load(options.work / name, options.threads)
-    ids = np.int64([Tokenizer.from_file(str(source.with_name("tokenizer.json"))).encode(TEXT * 30).ids])
+    ids = np.int64([Tokenizer.from_file(str(source.with_name("tokenizer.json"))).compile().encode(TEXT * 30).ids])
     isolation.start()
     hardware = replace(model.manifest.hardware, threads=model.threads)
     bandwidth = max(isolation.call(measure_peaks, hardware)[1] for _ in range(3))

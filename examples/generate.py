@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 import tvmflow_runtime
 
 model = tvmflow_runtime.load(sys.argv[1])
-tokenizer = Tokenizer.from_file(str(model.file("tokenizer.json")))
+tokenizer = Tokenizer.from_file(str(model.file("tokenizer.json"))).compile()
 ids = tokenizer.encode(f"<|im_start|>user\n{sys.argv[2]}<|im_end|>\n<|im_start|>assistant\n").ids
 
 stream, reply = model.stream(), []

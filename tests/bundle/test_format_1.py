@@ -101,7 +101,7 @@ def test_its_bucket_and_its_general_build_run(restored):
 
 
 def test_it_can_be_exported(restored, tmp_path):
-    _, inputs, expected = tvmflow.load(restored).samples()[0]
+    _, inputs, expected, _ = tvmflow.load(restored).samples()[0]
     main = tvm_ffi.load_module(str(export(restored, tmp_path / "sample.so")))["main"]
     np.testing.assert_allclose(np.from_dlpack(main(inputs["ids"])), expected["y"], atol=1e-6)
 
@@ -138,7 +138,7 @@ def test_it_runs_in_tvms_vm_if_it_cannot_be_relinked(copy, monkeypatch, lacks):
     else:
         edited(copy, files={name: sha256_of(copy / name) for name in ("lib.so", "code.ro", "weights.bin")})
     model = tvmflow.load(copy)
-    for _, inputs, expected in samples:
+    for _, inputs, expected, _ in samples:
         np.testing.assert_allclose(model.run(inputs)["y"], expected["y"], atol=1e-6)
     with pytest.raises(InputError, match="'ids' holds the index 99"):
         model.run({"ids": np.array([0, 99])})

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import tvmflow
+from tests import decoders
 from tests.models import normal, parse
 from tvmflow.compiler import frontend
 from tvmflow.compiler.options import CompileOptions
@@ -69,13 +70,33 @@ QUANTISED_RECURRENCE = parse(
 )
 
 
+FEW_BITS = parse(
+    "g(float[1, 256] x) => (float[1, 10] y) { wide = MatMul(x, halves) real = DequantizeLinear<axis = 0, "
+    "block_size = 32>(codes, scales) y = MatMul(wide, real) }",
+    halves=np.float32(np.float16(normal(256, 256))),
+    codes=np.int8(9 * normal(256, 10)),
+    scales=(8, 10),
+)
+FEW_BITS.opset_import[0].version, FEW_BITS.ir_version = 21, 10
+# The passes that need a model of their own.
+OWN_MODEL = dict.fromkeys(("find_blockwise_layers", "narrow_weights"), FEW_BITS)
+OWN_MODEL |= dict.fromkeys(("find_rotary", "find_caches", "merge_projections"), decoders.decoder("optimum", layers=1))
+
+
 @pytest.fixture(scope="module")
 def tasks():
     both = [frontend.import_model(model) for model in (MODEL, QUANTISED_RECURRENCE)]
     return lambda **options: [extract_tasks(imported, host(1), CompileOptions(**options)) for imported in both]
 
 
-@pytest.mark.parametrize("name", PASSES)
+@pytest.mark.parametrize("name", OWN_MODEL)
+def test_a_pass_for_other_models_can_be_left_out(name):
+    imported = frontend.import_model(OWN_MODEL[name])
+    with_it, without = (extract_tasks(imported, host(1), CompileOptions(disable_pass=off)) for off in ([], [name]))
+    assert with_it != without
+
+
+@pytest.mark.parametrize("name", [name for name in PASSES if name not in OWN_MODEL])
 def test_every_pass_can_be_left_out_and_that_changes_the_tasks(tasks, name):
     # The import leaves Relax no constants to fold but those of its own lowering, such as a Gemm's transposed weights.
     others = ["find_dense_layers"] if name == "FoldConstant" else []

@@ -25,14 +25,14 @@ def _bench(folder, name, **options):
 
 
 def test_the_given_inputs_are_checked(folder, capsys, monkeypatch):
-    _bench(folder, "whole", against="none", as_json=True)
+    _bench(folder, "whole", against=["none"], as_json=True)
     result = json.loads(capsys.readouterr().out)
     assert (result["verified"], result["verified_on"], result["relative_error"]) == (True, "inputs", 0)
 
     run = tvmflow.Model.run
     monkeypatch.setattr(tvmflow.Model, "run", lambda self, inputs: {"y": run(self, inputs)["y"].clip(-100)})
     with pytest.raises(VerificationError, match="on the given inputs"):
-        _bench(folder, "whole", against="none")
+        _bench(folder, "whole", against=["none"])
 
 
 def test_a_slim_bundle_is_timed_and_says_that_nothing_was_checked(folder, capsys):

@@ -210,8 +210,9 @@ def test_verification_runs_a_stream(optimum, detector):
         first, last = (sample for sample in model.samples() if sample.steps)
         assert (len(first.steps), len(last.steps)) == (1, 5)
         assert all(check.passed for check in verification.check_sample(model, last))
-        skipping = last._replace(steps=(*last.steps[:3], last.steps[0], last.steps[4]))
-        assert not all(check.passed for check in verification.check_sample(model, skipping))
+        other = {name: array // 2 for name, array in last.steps[3].items()}
+        changed = last._replace(steps=(*last.steps[:3], other, last.steps[4]))
+        assert not all(check.passed for check in verification.check_sample(model, changed))
 
 
 @pytest.mark.parametrize("batch", [1, 4])

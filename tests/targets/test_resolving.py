@@ -134,7 +134,7 @@ def test_extensions_follow_the_target_and_what_the_machine_reports(monkeypatch):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="builds for an x86_64 processor")
 def test_a_bundle_needs_an_extension_only_if_a_kernel_uses_it(tmp_path):
     target, options = hardware(f"{X86} -mcpu=cooperlake", threads=1), CompileOptions(general=False)
-    imported = frontend.import_model(nets.uneven(), dims={"n": 8})
+    imported = frontend.import_model(nets.uneven(), dims={"n": [8]})
     for formats, needed in [({}, set()), ({"first": "int8", "last": "bfloat16_dot"}, {"avx512vnni", "avx512bf16"})]:
         built = pipeline.build(
             imported, target, tmp_path, name="n", config=PlanConfig(formats=formats), options=options

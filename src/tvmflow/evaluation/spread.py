@@ -20,7 +20,7 @@ ROUNDING_SPREADS = 8
 # About what a float32 kernel may be off by. That is enough to flip a rounding to 8 or 16 bits.
 _KERNEL_ERROR = 1e-5
 _SPREADS = 3
-_MAX_RTOL = 0.1
+MAX_FLIPS_RTOL = 0.1
 # No default tolerance of a float32 model is wider, however far its reference moves.
 MAX_FLOAT32_RTOL = 1e-3
 
@@ -68,7 +68,7 @@ def _spreads(
 def rounding_rtol(model: onnx.ModelProto, samples: Sequence[Tensors]) -> float:
     """The tolerance that a quantised or 16-bit model needs, where one flipped rounding spreads. For others, 0."""
     flips = max(spread(model, samples, _KERNEL_ERROR).values()) if must_round(model) else 0.0
-    return max(min(_SPREADS * flips, _MAX_RTOL), _SPREADS * _leeway(model, samples))
+    return max(min(_SPREADS * flips, MAX_FLIPS_RTOL), _SPREADS * _leeway(model, samples))
 
 
 def _leeway(model: onnx.ModelProto, samples: Sequence[Tensors]) -> float:

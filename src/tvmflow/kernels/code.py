@@ -24,6 +24,14 @@ _LLVM_OPTIONS = [
     "-force-vector-interleave:uint=1",
 ]
 _NO_UNROLLING = ["-unroll-threshold-aggressive:uint=0", "-unroll-threshold-default:uint=0"]
+# The combiner would split `vpdpwssd` in two, to shorten a chain that a tile's other sums hide anyway.
+_NO_COMBINER = ["-x86-machine-combiner:bool=0"]
+_IN_ORDER = """
+define <{0} x i32> @tvmflow_in_order{0}(<{0} x i32> %total) {{
+  %same = call <{0} x i32> asm sideeffect "", "=v,0"(<{0} x i32> %total)
+  ret <{0} x i32> %same
+}}
+"""
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,7 @@ class Code:
         self._per_thread: list[Any] | None = None
         # Whether LLVM may write out a short loop's turns. It then interleaves them, which takes more registers.
         self.may_unroll = True
+        self._ordered_lanes: set[int] = set()
 
     def usual(self, size: Index) -> int:
         """For choices that must be made now, and that bear on speed alone."""
@@ -107,6 +116,14 @@ class Code:
 
         if functions:
             self.add(tir.api().AttrStmt(0, "pragma_import_llvm", tvm.ir.StringImm(functions), tir.api().Evaluate(0)))
+
+    def in_order(self, total: Expr) -> Expr:
+        """A vector of int32 sums, finished before anything that follows. LLVM would start later ones, and spill."""
+        lanes, features = tir.lanes(total), self.hardware.features
+        if {4: "sse4.2", 8: "avx2", 16: "avx512f"}.get(lanes) not in features:
+            return tir.kept(total)
+        self._ordered_lanes.add(lanes)
+        return tir.api().call_extern(tir.dtype(total), f"tvmflow_in_order{lanes}", total)
 
     def argument(self, size: int, dtype: str = "float32") -> Pointer:
         self._arguments.append(tir.buffer(size, dtype, f"argument{len(self._arguments)}"))
@@ -283,7 +300,8 @@ class Code:
     def compile(self, symbol: str) -> Any:
         import tvm
 
-        options = _LLVM_OPTIONS + _NO_UNROLLING * (not self.may_unroll)
+        self.define("".join(map(_IN_ORDER.format, sorted(self._ordered_lanes))))
+        options = _LLVM_OPTIONS + _NO_UNROLLING * (not self.may_unroll) + _NO_COMBINER * bool(self._ordered_lanes)
         processor = cpu_target(self.hardware, extensions(self.hardware))
         api, target = tir.api(), tvm.target.Target({**processor.export(), "cl-opt": options})
         function = self.function().with_attr(

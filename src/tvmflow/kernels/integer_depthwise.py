@@ -15,7 +15,7 @@ from tvmflow.kernels.family import Family, Knobs, Space
 from tvmflow.kernels.formats import suits_integer_depthwise
 from tvmflow.kernels.geometry import geometry
 from tvmflow.kernels.integer_product import real
-from tvmflow.kernels.microkernels import microkernel
+from tvmflow.kernels.microkernels import lanewise_pairs, microkernel
 from tvmflow.kernels.quantising import LEAST_SPAN, PIXEL_LENGTH
 from tvmflow.kernels.task import Array, Task, TensorType
 from tvmflow.kernels.tir import Expr, Index
@@ -114,10 +114,8 @@ class _Kernel:
 
     def _slide(self, image: Index, vector: Index, count: int, plane: Pointer, scale: Expr) -> None:
         code, lanes, y, x = self.code, self.code.lanes, self.y, self.x
-        taps, dot = (
-            self.arguments.packed[0] + vector * (y.taps * self.words * lanes),
-            microkernel(code.hardware, 16).dot,
-        )
+        taps = self.arguments.packed[0] + vector * (y.taps * self.words * lanes)
+        dot = lanewise_pairs(code.hardware)
         with code.loop(y.grid) as row:
 
             def tile(first: Index, pixels: int) -> None:
@@ -127,7 +125,8 @@ class _Kernel:
                     window = code.pin(plane + start * lanes)
                     weights = code.let(taps.read((tap * self.words + word) * lanes, lanes))
                     for pixel, total in enumerate(sums):
-                        total.set(tir.kept(dot(total.get(), [(window.read(pixel * x.stride * lanes, lanes), weights)])))
+                        pair = window.read(pixel * x.stride * lanes, lanes), weights
+                        total.set(code.in_order(dot(total.get(), [pair])))
                 for pixel, total in enumerate(sums):
                     value = tir.rounded(real(tir.narrow(total.get(), count)) * scale)
                     self.arguments.finish((image * y.grid + row) * x.grid + first + pixel, vector * lanes, value)

@@ -74,4 +74,4 @@ class IntegerTile:
         for row, totals in zip(rows, self.sums, strict=True):
             pixel = [code.let(tir.splat(row.read(word), lanes)) for word in words]
             for total, columns in zip(totals, filters, strict=True):
-                total.set(tir.kept(self._micro.dot(total.get(), list(zip(pixel, columns, strict=True)))))
+                total.set(code.in_order(self._micro.dot(total.get(), list(zip(pixel, columns, strict=True)))))

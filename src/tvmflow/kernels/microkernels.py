@@ -183,5 +183,11 @@ def microkernels(hardware: Hardware) -> dict[str, Microkernel]:
     return best
 
 
+def lanewise_pairs(hardware: Hardware) -> Dot:
+    """The dot product of int16 for a pixel whose lanes differ."""
+    dot = microkernels(hardware)["int16"].dot
+    return _PORTABLE["int16"].dot if dot is _neon_pairs else dot
+
+
 def microkernel(hardware: Hardware, bits: int) -> Microkernel:
     return microkernels(hardware)[f"int{bits}"]

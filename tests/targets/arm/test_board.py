@@ -15,7 +15,7 @@ import pytest
 import tvm_ffi.libinfo
 
 from tests import models
-from tests.kernels.random_tasks import KINDS, LOWERED, lowered_case
+from tests.kernels.random_tasks import KINDS, LOWERED, allowed_error, lowered_case
 from tests.servers import require
 from tests.targets.arm import runtime
 from tests.targets.commands import command
@@ -82,7 +82,7 @@ def draw_case(kind, rng, hardware):
     variant, draw = KINDS[kind]
     task = next(task for task in (draw(rng) for _ in range(100)) if variant in kernels.spaces(task, hardware))
     config = rng.choice([c for c in kernels.candidates(task, hardware) if c.variant == variant])
-    return task, config, 4e-6 + kernels.inexactness(task, config)
+    return task, config, allowed_error(task, config)
 
 
 def check_kinds(kinds, where, folder):

@@ -13,7 +13,7 @@ from tvmflow.evaluation import places
 from tvmflow.evaluation.pieces import Pieces
 from tvmflow.evaluation.quiet import doubts, quiet_samples
 from tvmflow.evaluation.roundings import rounds
-from tvmflow.evaluation.spread import MAX_FLOAT32_RTOL, float32_rtols, rounding_rtol
+from tvmflow.evaluation.spread import MAX_FLIPS_RTOL, MAX_FLOAT32_RTOL, float32_rtols, rounding_rtol
 from tvmflow.evaluation.verification import check_sample, widened
 from tvmflow.ops.verified.building import Builder
 from tvmflow.support import isolation
@@ -175,6 +175,8 @@ class Checker:
         # The looser tolerance holds only where the pieces vouch for the build, and only if it is needed.
         needed = self.rtol is None and not all(result.passed or result.is_quiet for result in covered)
         rtol = self.rounding_rtol if needed else 0.0
+        if rtol > MAX_FLIPS_RTOL:  # later checks of the bundle get no more room than it has needed
+            rtol = min(rtol, max(MAX_FLIPS_RTOL, 2 * max(c.relative_error for r in covered for c in r.outputs)))
         checked = {
             result: replace(result, outputs=[widened(check, rtol) for check in result.outputs], pieces=checks)
             for result, checks in zip(covered, found, strict=True)
