@@ -9,6 +9,7 @@ reads, against a kernel that does nothing but read. llama.cpp runs a GGUF file t
 
 import argparse
 import json
+import logging
 import statistics
 import sys
 from dataclasses import replace
@@ -70,6 +71,7 @@ def four_bit(source: Path) -> Path:
     if not (path := source.with_name("q4.onnx")).exists():
         from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
+        logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.WARNING)
         quantizer = MatMulNBitsQuantizer(str(source), block_size=32, is_symmetric=True, accuracy_level=4)
         quantizer.process()
         quantizer.model.save_model_to_file(str(path))

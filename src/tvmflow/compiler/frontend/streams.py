@@ -14,7 +14,7 @@ from tvmflow.compiler.frontend.reference import Tensors, reference_outputs, refe
 from tvmflow.compiler.frontend.state import known_inputs, tokens_input
 from tvmflow.compiler.frontend.step_inputs import first_state, given_part, known_values, takes
 from tvmflow_runtime.files import Sample
-from tvmflow_runtime.general import Expression
+from tvmflow_runtime.general import Expression, evaluate, symbols_of
 from tvmflow_runtime.manifest import Manifest, Port
 from tvmflow_runtime.state import Decoder, Extent, State
 
@@ -59,6 +59,9 @@ def _start(manifest: Manifest, given: Sequence[Port], fed: Port, made: Port, axi
             for port, n in places:
                 if isinstance(symbol, str) and shapes[port.name][n] == symbol:
                     return Extent(factor=factor, input=port.name, axis=n)
+        for port, n in places if after is not None and _is_broadcast(after) else ():
+            if shapes[port.name][n] in symbols_of(after):
+                return Extent(factor=1, input=port.name, axis=n)
         if isinstance(after, int) and not grows:
             return Extent(factor=after)
         grows |= after is not None and before != after
@@ -67,6 +70,11 @@ def _start(manifest: Manifest, given: Sequence[Port], fed: Port, made: Port, axi
         if [shape[n] for shape in port.shapes] == sizes and (is_named_alike or len(set(sizes)) > 1):
             return Extent(factor=1, input=port.name, axis=n)
     return Extent(factor=0 if grows else sizes[0])
+
+
+def _is_broadcast(size: Expression) -> bool:
+    """Whether it equals its symbols where they are all equal."""
+    return all(evaluate(size, dict.fromkeys(symbols_of(size), value)) == value for value in (2, 3))
 
 
 def _as_multiple(size: Expression) -> tuple[int, Expression]:
