@@ -1,4 +1,4 @@
-# A team's installation on one machine. docs/cluster.md says how to start it.
+# A team's installation on one machine. docs/reference/cluster.md says how to start it.
 name: tvmflow
 
 x-service: &service

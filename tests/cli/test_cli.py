@@ -43,7 +43,7 @@ def test_every_job_key_is_a_flag_and_is_documented():
     optimize, retune = ({name for option in commands[c].params for name in option.opts} for c in ("optimize", "retune"))
     keys = [name for name in Job.model_fields if name not in ("model", "models", "schedule")]
     assert {flag(key) for key in keys} <= retune and retune - optimize == {"--patience"}
-    docs = "".join(page.read_text() for page in (CHECKOUT / "docs").glob("*.md"))
+    docs = "".join(page.read_text() for page in (CHECKOUT / "docs").rglob("*.md"))
     assert [flag(key) for key in keys if not re.search(f"`--(no-)?{flag(key)[2:]}[ `]", docs)] == []
 
 

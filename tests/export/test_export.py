@@ -19,7 +19,7 @@ from tests.servers import require
 from tvmflow import InputError
 from tvmflow.export import export
 
-DOCS = (CHECKOUT / "docs/export.md").read_text()
+DOCS = (CHECKOUT / "docs/reference/export.md").read_text()
 
 
 def blocks(language):

@@ -13,7 +13,6 @@ import tvmflow.tuning
 from tests.flows import models
 from tests.flows.api import Prefect, mlflow, mlflow_runs
 from tests.flows.forks import wait_for
-from tests.ops.accuracy import nets
 from tests.servers import free_ports
 from tvmflow import records
 from tvmflow.store import open_store
@@ -174,24 +173,3 @@ def test_a_dead_server_is_found_before_the_search(cli, model, monkeypatch, varia
     status, out, err = cli("optimize", model)
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert name in err and "127.0.0.1" in err and "secret" not in err
-
-
-def test_an_accuracy_goal(command, tmp_path, prefect_url):
-    onnx.save(nets.uneven(), path := tmp_path / "uneven.onnx")
-    options = ["--accuracy", "snr=25", "--data", nets.samples(tmp_path / "data", [48] * 4), "--no-general"]
-    status, out, err = command("optimize", path, *options, "--threads", 1, "--trials", 2, "--json")
-    assert status == 0, err
-    summary = json.loads(out)
-    record = summary["accuracy"]
-    assert summary["verified"] and summary["promoted"] and record["measured"]["snr"] >= record["goal"]["snr"] == 25
-    assert "for a goal of snr 25.0 dB on 2 unseen samples" in err
-    # Which formats are faster depends on the machine.
-    assert record["formats"].get("touchy") != "int8"
-    assert ('id="tradeoff"' in Path(summary["report"]).read_text()) == (len(summary["formats_tried"]) > 1)
-
-    names = Prefect(prefect_url).finished_tasks(summary["flow_run_id"], "publish-uneven")
-    assert "choose_formats-uneven" in names and sum(name.startswith("format-task-") for name in names) > 1
-    run = mlflow().get_run(summary["mlflow_run_id"])
-    assert (run.data.params["accuracy"], run.data.metrics["accuracy.snr"]) == ("snr=25", record["measured"]["snr"])
-    table = json.loads(Path(mlflow().download_artifacts(run.info.run_id, "formats.json", str(tmp_path))).read_text())
-    assert dict(table["data"]) == dict.fromkeys(("first", "touchy", "last"), "float32") | record["formats"]

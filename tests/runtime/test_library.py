@@ -14,7 +14,7 @@ from tests.kernels.running import linked
 from tvmflow.compiler.backends.stock.compiling import compile_function
 from tvmflow.targets import host
 
-DOCS = (CHECKOUT / "docs/serving.md").read_text()
+DOCS = (CHECKOUT / "docs/reference/serving.md").read_text()
 
 
 def test_it_needs_libc_and_libm_alone(net):

@@ -24,7 +24,7 @@ from tvmflow.cli.app import run
 from tvmflow_runtime import verification
 from tvmflow_runtime.general import calls_of
 
-DOCS = (CHECKOUT / "docs/streams.md").read_text()
+DOCS = (CHECKOUT / "docs/reference/streams.md").read_text()
 WORDS = ["<|im_end|>", "?", *(f"w{number}" for number in range(decoders.VOCABULARY - 2))]
 OPTIMUM, GROUPED = decoders.decoder("optimum"), decoders.decoder("grouped")
 # Silero's ports. The level of the sound decays in its state.

@@ -1,4 +1,18 @@
-"""Lays out a program with symbolic sizes, branches or loops, as a script of host steps. docs/export.md lists them."""
+"""Lays out a program with symbolic sizes, branches or loops, as a script of host steps. graph.json holds it.
+
+A size is an integer, a symbol's name, or [operator, size, size] with +, *, //, min or max. Buffers are numbered: the
+inputs, the outputs, then working memory. A place is a `buffer`, or an `offset` in the weights. A script has the shapes
+of its `inputs` and `outputs`, the ranges of their `dimensions`, all `symbols` in the order of `tvmflow_sizes`, the
+number of `buffers`, and `steps`, by `op`:
+
+    call         runs `kernel` on its `arguments`: sizes, then places
+    reserve      gives a buffer `bytes`, and `keeps` what it holds or not
+    copy, write  fills a buffer from a `source`, or with `values` as int64
+    extend       gives a buffer the `past` rows of the cache `source`, with room for `length` and its spare rows
+    read, set    gives `symbols` the elements of a `source`, or `values`
+    require      fails with `message` if `holds` is 0
+    if, while    runs `then` or `otherwise`, or repeats `body`, by whether `condition` is 0
+"""
 
 import itertools
 import sys

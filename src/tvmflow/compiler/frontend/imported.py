@@ -1,4 +1,8 @@
-"""An imported model, and its form as a folder."""
+"""An imported model, and its form as a folder.
+
+That holds original.onnx, bucketN.onnx with its samples in bucketN.npz, weights.bin with the external data of them all,
+included/ and manifest.json.
+"""
 
 import json
 from dataclasses import dataclass, field
