@@ -4,6 +4,7 @@ Threads share the keys and not the heads, so a few heads keep all of them busy. 
 take each tile of them in turn, so memory is read once. Each span of keys gets its own softmax, and they are joined.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -19,6 +20,8 @@ from tvmflow.kernels.tir import Expr, Index
 from tvmflow_runtime.hardware import Hardware
 
 _TILE, _LONGEST_SPAN = 16, 256
+# Memory serves two streams faster than one, and more gain nothing here.
+_STREAMS = 2
 _LOWEST = float(np.finfo(np.float32).min)
 
 
@@ -77,10 +80,23 @@ class _Kernel:
         keys = code.pin(self.keys + task.right.at([*outer, 0, first]))
         values = code.pin(self.values + task.values.at([*outer, first]))
 
+        apart = code.let(tir.ceil_div(count, _STREAMS))
+
+        def fetch(
+            rows: Pointer, pitch: Index, step: Index, width: Index, start: Index, size: int, reader: Index
+        ) -> None:
+            """One reader's share of what the next phase needs, so that memory is busy during both."""
+            if tir.equals(step, 1) and tir.known(width):
+                share = code.let(tir.ceil_div(turns := tir.ceil_div(size, _STREAMS), self.readers))
+                with code.loop(tir.least((reader + 1) * share, turns), reader * share) as turn:
+                    row = code.pin(rows + (tir.div(start, _STREAMS) + turn) * pitch)
+                    for offset, stream in itertools.product(range(0, width, LINE), range(_STREAMS)):
+                        (row + stream * apart * pitch + offset).prefetch()
+
         def score(start: Index, size: int) -> None:
             with code.loop(self.group) as head, code.loop(task.rows) as row:
                 place, reader = [*outer[: len(self.matrices)], *[head] * self.is_grouped, row], head * task.rows + row
-                self._fetch(values + start * value_step, value_step, feature_step, task.features, size, reader)
+                fetch(values, value_step, feature_step, task.features, start, size, reader)
 
                 def keep(key: Index, value: Expr) -> None:
                     lanes, mask = tir.lanes(value), tir.splat(0, tir.lanes(value))
@@ -94,7 +110,7 @@ class _Kernel:
 
         def mix(start: Index, size: int) -> None:
             with code.loop(self.readers) as reader:
-                self._fetch(keys + (count + start) * key_step, key_step, depth_step, task.depth, size, reader)
+                fetch(keys + count * key_step, key_step, depth_step, task.depth, start, size, reader)
                 part = self._part(matrix, span, reader)
 
                 def add(feature: Index, value: Expr) -> None:
@@ -113,14 +129,6 @@ class _Kernel:
             code.vectors(task.features, lambda at, lanes: (part + at).store(tir.splat(0, lanes)))
         with code.loop(tir.ceil_div(count, _TILE)) as tile:
             mix(tile * _TILE, code.let(tir.least(count - tile * _TILE, _TILE)))
-
-    def _fetch(self, tile: Pointer, pitch: Index, step: Index, width: Index, rows: Index, reader: Index) -> None:
-        """One reader's share of a tile that the next phase needs, so that memory is busy during both."""
-        if tir.equals(step, 1) and tir.known(width):
-            share = self.code.let(tir.ceil_div(rows, self.readers))
-            with self.code.loop(tir.least((reader + 1) * share, rows), reader * share) as row:
-                for offset in range(0, width, LINE):
-                    (tile + row * pitch + offset).prefetch()
 
     def _join(self, matrix: Index, head: Index, row: Index) -> None:
         code, task, features = self.code, self.task, self.task.features
