@@ -55,13 +55,18 @@ def register(client: SyncPrefectClient, jobs: Sequence[Job]) -> list[str]:
 
 
 def remove_others(client: SyncPrefectClient, jobs: Sequence[Job]) -> list[str]:
-    """Delete the deployments of job files that are no longer given. Their past runs stay."""
-    wanted = {slug(job.label) for job in jobs}
+    """Delete the deployments of job files that are no longer given. Past runs stay, as do schedules from the UI."""
+    wanted, lines = {slug(job.label) for job in jobs}, []
     ours = pages(client, "deployments", deployments={"tags": {"all_": [FROM_JOB_FILE]}})
-    stale = [deployment for deployment in ours if deployment["name"] not in wanted]
-    for deployment in stale:
-        client.delete_deployment(deployment["id"])
-    return [f"retune/{deployment['name']} is removed: its job was not given" for deployment in stale]
+    for deployment in [deployment for deployment in ours if deployment["name"] not in wanted]:
+        # Those of version 0.1.0 have no slug to tell them by, but it always set a limit.
+        if not deployment["global_concurrency_limit"] and (others := schedules.follow(client, deployment["id"], None)):
+            outcome = f"runs only on {words.count(others, 'schedule')} from the UI"
+        else:
+            client.delete_deployment(deployment["id"])
+            outcome = "is removed"
+        lines.append(f"retune/{deployment['name']} {outcome}: its job was not given")
+    return lines
 
 
 def notify(client: SyncPrefectClient, url: SecretStr) -> None:

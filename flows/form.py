@@ -6,9 +6,11 @@ budget could not be typed as 10m.
 
 from typing import Annotated, Any
 
+from prefect import get_client
+from prefect.runtime import deployment
 from pydantic import BeforeValidator, WithJsonSchema
 
-from tvmflow.ops.job import Job, is_duration
+from tvmflow.ops.job import Job, field_name, is_duration
 from tvmflow.ops.spelling import FORM
 from tvmflow.support.errors import InputError
 
@@ -20,6 +22,7 @@ _NAMED_HELP = {
     "shape": "Each input's shape, such as x=1,3,224,224 mask=1,224. Naming an input again adds a bucket.",
     "dim": "Values of symbolic dimensions, one bucket each, such as length=64,128.",
     "dim_range": "The sizes of dimensions in the general build, such as length=1:512 height=32:1024:32.",
+    "state": "Outputs, and the inputs that they feed in a stream's next step, such as hn=h cn=c. Caches need none.",
 }
 _TEXT_OR_JSON = [{"type": "string", "title": "Text"}, {"type": "object", "title": "JSON"}]
 
@@ -30,6 +33,20 @@ def values(job: Job) -> dict[str, Any]:
     if job.dim_range:
         given["dim_range"] = "; ".join(job.dim_range)
     return {name: _duration(value) if is_duration(name) else value for name, value in given.items()}
+
+
+def job_of(parameters: dict[str, Any], deployed: dict[str, Any]) -> Job:
+    """A run's job, from its parameters and its deployment's. One that names no model amends the deployment's.
+
+    A schedule from the UI holds only the fields that were filled in, and Prefect puts those in the whole job's place.
+    """
+    given, base = parameters.get("job"), deployed.get("job")
+    if isinstance(given, dict):
+        given = _filled_in(given)
+        if isinstance(base, dict) and not _names_a_model(given):
+            amended = {field_name(name): value for name, value in given.items() if value not in (None, [])}
+            given = {field_name(name): value for name, value in _filled_in(base).items()} | amended
+    return Job.parse(given, spelling=FORM)
 
 
 def _form(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
@@ -66,12 +83,24 @@ def _duration(seconds: float) -> str:
     return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
 
 
-def _submitted(given: Any) -> Any:
+def _filled_in(given: dict[str, Any]) -> dict[str, Any]:
     """A field that was filled in and cleared again arrives as empty text."""
+    return {name: value for name, value in given.items() if value != ""}
+
+
+def _names_a_model(fields: dict[str, Any]) -> bool:
+    return any(value and field_name(name) in ("model", "models") for name, value in fields.items())
+
+
+def _submitted(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
+    deployed = {}
+    if not _names_a_model(given) and (deployment_id := deployment.id):
+        with get_client(sync_client=True) as client:
+            deployed = client.read_deployment(deployment_id).parameters
     try:
-        return Job.parse({name: value for name, value in given.items() if value != ""}, spelling=FORM)
+        return job_of({"job": given}, deployed)
     except InputError as error:
         raise ValueError(str(error)) from None
 

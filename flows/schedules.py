@@ -11,9 +11,11 @@ from uuid import UUID
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import DeploymentSchedule, FlowRun
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
+from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled
 from pydantic import TypeAdapter, ValidationError
 
+from tvmflow.flows import form
 from tvmflow.flows.client import FLOWS, pages
 from tvmflow.ops.job import Job
 from tvmflow.ops.report import words
@@ -114,18 +116,22 @@ def _due_before(moment: datetime) -> dict[str, Any]:
 def _twins(client: SyncPrefectClient, run: FlowRun, **filters: Any) -> list[dict[str, Any]]:
     """The deployment's runs of the same job. Its schedules may each have their own."""
     filters["deployment_id"] = {"any_": [str(run.deployment_id)]}
-    job = _job(client.read_flow_run(run.id).parameters)
+    try:
+        deployed = client.read_deployment(str(run.deployment_id)).parameters
+    except ObjectNotFound:  # it was deleted while this run went on
+        return []
+    job = _job(client.read_flow_run(run.id).parameters, deployed)
     return [
         other
         for other in pages(client, "flow_runs", flow_runs=filters, sort="ID_DESC")
-        if _job(other["parameters"]) == job
+        if _job(other["parameters"], deployed) == job
     ]
 
 
-def _job(parameters: dict[str, Any]) -> Job | None:
+def _job(parameters: dict[str, Any], deployed: dict[str, Any]) -> Job | None:
     try:
-        return Job.model_validate(parameters.get("job"))
-    except ValidationError:
+        return form.job_of(parameters, deployed)
+    except InputError:
         return None
 
 

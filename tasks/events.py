@@ -1,6 +1,7 @@
 """The Prefect events that automations can act on. Each has a `text` for people in its payload."""
 
 import logging
+import re
 from typing import Any
 
 import httpx
@@ -19,6 +20,8 @@ PROMOTION, REGRESSION, FAILURE = "tvmflow.promotion", "tvmflow.regression", "tvm
 SKIPPED, OVERDUE = "tvmflow.skipped", "tvmflow.overdue"
 ALARMS = (REGRESSION, FAILURE, SKIPPED, OVERDUE)
 _LONGEST_TEXT = 2000
+# Prefect's words before the reason.
+_PREAMBLE = re.compile(r"^(Flow run encountered an exception:|Validation of flow parameters .*?Value error,)", re.S)
 
 
 def decided(summary: Summary) -> None:
@@ -49,7 +52,7 @@ def report_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
     """A flow's hook. For a process that was killed, its worker runs it."""
     current = session.current()
     if state.is_failed() or not (current.interrupted or current.cancelled):
-        reason = (state.message or "").removeprefix("Flow run encountered an exception:").strip()
+        reason = _PREAMBLE.sub("", state.message or "").strip()
         failure(flow_run.name, str(flow_run.id), reason)
 
 

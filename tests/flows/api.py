@@ -23,6 +23,11 @@ class Prefect:
     def state(self, run_id: str) -> str:
         return self.get(f"/flow_runs/{run_id}")["state_type"]
 
+    def outcome(self, run_id: str) -> dict:
+        """The state that the run ends in."""
+        wait_for(lambda: self.state(run_id) not in ("SCHEDULED", "PENDING", "RUNNING"), pause=1)
+        return self.get(f"/flow_runs/{run_id}")["state"]
+
     def cancel(self, run_id: str) -> None:
         """What the UI's button sends."""
         self.post(f"/flow_runs/{run_id}/set_state", state={"type": "CANCELLING", "name": "Cancelling"})

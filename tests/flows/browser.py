@@ -47,7 +47,21 @@ def open_form(page: Page, prefect_url: str) -> None:
 
 def fill(page: Page, **fields: object) -> None:
     for label, value in fields.items():
-        page.get_by_label(f"{label} (Optional)", exact=True).fill(str(value))
+        # The label of a field with tabs, such as Shape, leads to no control.
+        heading = page.get_by_text(f"{label} (Optional)", exact=True)
+        heading.locator("xpath=following::*[self::input or self::textarea][1]").fill(str(value))
+
+
+def add_schedule(page: Page, cron: str, **fields: object) -> None:
+    """On a deployment's page. `fields` override its job's."""
+    page.get_by_role("button", name="Schedule", exact=True).click()
+    page.get_by_role("tab", name="Cron").click()
+    page.get_by_role("dialog").get_by_label("Value").fill(cron)
+    fill(page, **fields)
+    page.wait_for_timeout(1000)
+    with page.expect_response(lambda answer: answer.url.endswith("/schedules")) as created:
+        page.get_by_role("button", name="Save").click()
+    assert created.value.ok, created.value.text()
 
 
 def submit(page: Page) -> str:

@@ -3,12 +3,13 @@ import os
 import shutil
 import signal
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import pytest
 
 from tests.flows import forks, models
+from tests.flows.up import Up
 from tvmflow.cli import app
 from tvmflow.flows.server import TemporaryServer
 
@@ -61,6 +62,19 @@ def command(start, monkeypatch, tmp_path):
         return Outcome(started.wait(), started.out, started.err)
 
     return run
+
+
+@pytest.fixture
+def start_up(tmp_path, monkeypatch):
+    """Starts `tvmflow up`, and waits until it is ready."""
+    monkeypatch.delenv("PREFECT_HOME")
+    with ExitStack() as stack:
+
+        def start_up(*options: str) -> Up:
+            (up := stack.enter_context(Up(tmp_path, *options))).wait_until_ready()
+            return up
+
+        yield start_up
 
 
 @pytest.fixture

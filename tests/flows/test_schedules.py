@@ -74,6 +74,25 @@ def test_a_restart_keeps_phases_pauses_and_added_schedules(deployment):
     assert deployment.schedules() == {None: before[None]}
 
 
+def test_a_schedule_from_the_ui_amends_the_job_and_outlives_its_file(deployment, monkeypatch):
+    from tvmflow.flows import deployments
+    from tvmflow.flows.retune import retune
+
+    deployment.register("1h", trials=9, shape="x=1,8")
+    # As the UI saves them: with nothing filled in, with one field and a cleared one, and with a model of its own.
+    for fields in ({}, {"trials": 0, "name": ""}, {"model": "other.onnx"}):
+        deployment.add_schedule(schedule={"interval": 3600}, parameters={"job": fields})
+    jobs = set()
+    for run in map(deployment.move, deployment.due_runs(1)):
+        monkeypatch.setenv("PREFECT__FLOW_RUN_ID", str(run.id))
+        job = retune.validate_parameters(run.parameters)["job"]
+        jobs.add((job.label, job.trials, *job.shape))
+    assert jobs == {(deployment.name, 9, "x"), (deployment.name, 0, "x"), ("other", None)}
+
+    kept = f"retune/{deployment.name} runs only on 3 schedules from the UI: its job was not given"
+    assert kept in deployments.remove_others(deployment.client, []) and set(deployment.schedules()) == {None}
+
+
 def test_a_reboot_in_mid_retune_stops_no_schedule(deployment):
     from tvmflow.flows import recovery, schedules
 
@@ -141,6 +160,8 @@ def test_a_skipped_run_ends_as_cancelled_and_does_no_work(deployment, servers):
 
     deployment.register("1h")
     busy, due, *_ = deployment.due_runs(3)
+    # The same job, as a schedule from the UI gives it.
+    deployment.client.update_flow_run(busy, parameters={"job": {}})
     deployment.move(busy, "PENDING", "RUNNING")
     run = deployment.move(due, "PENDING")
     assert run_flow(retune, run, run.parameters, return_type="state").is_cancelled()

@@ -5,7 +5,6 @@ import queue
 import re
 import signal
 import socket
-import subprocess
 import sys
 import threading
 from datetime import UTC, datetime
@@ -17,7 +16,7 @@ import pytest
 import yaml
 
 from tests import CHECKOUT
-from tests.flows.api import Prefect, mlflow_runs
+from tests.flows.api import Prefect, mlflow_runs, trials
 from tests.flows.forks import PATIENCE_SECONDS, session_of, wait_for
 from tvmflow.ops.job import Job
 from tvmflow.ops.job_file import load_jobs
@@ -25,6 +24,7 @@ from tvmflow.support.errors import InputError
 from tvmflow.support.settings import Settings
 
 DEPLOYMENTS = CHECKOUT / "deployments"
+LONG_SEARCH = {"budget": "1h", "threads": 1, "strategy": "random"}
 
 
 @pytest.fixture
@@ -45,36 +45,11 @@ def webhook(monkeypatch):
         server.shutdown()
 
 
-@pytest.fixture
-def up(tiny, tmp_path, webhook, monkeypatch):
+def test_up_serves_schedules_cancels_notifies_and_stops(start_up, start, model, tiny, tmp_path, webhook):
     (tmp_path / "job.yaml").write_text("{model: tiny.onnx, name: nightly, threads: 1, trials: 1, schedule: 3s}")
-    monkeypatch.delenv("PREFECT_HOME")
-    command = [
-        sys.executable,
-        "-m",
-        "tvmflow",
-        "up",
-        "--job=job.yaml",
-        "--prefect-port=0",
-        "--mlflow-port=0",
-    ]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, cwd=tmp_path, text=True, start_new_session=True, **pipes) as process:
-        try:
-            yield process
-        finally:
-            for member in session_of(process.pid):
-                member.kill()
-
-
-def test_up_serves_schedules_cancels_notifies_and_stops(up, start, model, webhook):
-    printed = ""
-    while "Ready" not in printed:
-        printed += (line := up.stdout.readline())
-        assert line, printed
-    prefect_url, mlflow_url = re.findall(r"http://127\.0\.0\.1:\d+", printed)
-    prefect = Prefect(f"{prefect_url}/api")
-    assert "retune/nightly, 3s" in printed and Settings().prefect_url == prefect.url
+    up = start_up("--job=job.yaml")
+    prefect, prefect_url, mlflow_url = up.prefect, up.prefect_url, up.mlflow_url
+    assert "retune/nightly, 3s" in up.printed and Settings().prefect_url == prefect.url
     for url in (f"{prefect_url}/v2/dashboard", mlflow_url):
         assert "<script" in httpx.get(url, headers={"Accept": "text/html"}, timeout=300).text
         for foreign in ({"Origin": "https://pages.invalid"}, {"Host": "rebound.invalid"}):
@@ -109,9 +84,7 @@ def test_up_serves_schedules_cancels_notifies_and_stops(up, start, model, webhoo
     assert "nightly" in report.raise_for_status().text
 
     # A run as the form submits it, cancelled in its search.
-    job = {"model": str(model), "budget": "1h", "threads": 1, "strategy": "random"}
-    deployment = prefect.get("/deployments/name/optimize/optimize")["id"]
-    submitted = prefect.post(f"/deployments/{deployment}/create_flow_run", parameters={"job": job})["id"]
+    submitted = up.submit(model=str(model), **LONG_SEARCH)
     wait_for(lambda: any("-round-" in task["name"] for task in prefect.tasks(submitted)), pause=1)
     engine = psutil.Process(int(prefect.get(f"/flow_runs/{submitted}")["infrastructure_pid"]))
     family = {engine, *engine.children(recursive=True)}
@@ -128,10 +101,26 @@ def test_up_serves_schedules_cancels_notifies_and_stops(up, start, model, webhoo
     message = webhook.get(timeout=PATIENCE_SECONDS)
     assert message["event"] == "tvmflow.failure" and re.fullmatch(r'say "hi" failed: .*empty.*', message["text"])
 
-    up.send_signal(signal.SIGINT)
-    assert up.wait(PATIENCE_SECONDS) == 0 and up.stdout.read().strip() == ""
-    wait_for(lambda: not session_of(up.pid))
-    assert Settings().prefect_url is None
+    assert up.stop() == (0, "") and Settings().prefect_url is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
+def test_up_ends_in_mid_run(start_up, model, number):
+    up = start_up()
+    run = up.submit(model=str(model), **LONG_SEARCH)
+    kept = wait_for(trials)
+    waiting = up.submit(model=str(model), threads=1, trials=0)
+    status, last_words = up.stop(number)
+    assert number == signal.SIGKILL or (status, last_words) == (0, "")
+    assert all(record in trials() for record in kept)
+
+    prefect = start_up().prefect
+    assert prefect.state(run) == "CRASHED" and "RUNNING" not in [task["state_type"] for task in prefect.tasks(run)]
+    (failure,) = wait_for(lambda: prefect.events("tvmflow.failure", run))
+    assert failure["payload"]["text"].startswith("small failed: ")
+    assert prefect.outcome(waiting)["type"] == "COMPLETED"
+    assert [logged.info.status for logged in mlflow_runs("small")] == ["KILLED", "FINISHED"]
 
 
 def test_up_refuses_a_taken_port(start):
@@ -171,7 +160,8 @@ def test_deployments_follow_the_job_files(prefect_url):
         fields = deployment["parameter_openapi_schema"]["properties"]["job"]["properties"]
         assert set(Job.model_fields) - set(fields) == {"schedule", "print_json"} and fields["model"]["position"] == 0
         assert all(field["description"] and "--" not in field["description"] for field in fields.values())
-        assert {name for name, field in fields.items() if "anyOf" in field} == {"shape", "dim", "dim_range"}
+        assert {name for name, field in fields.items() if "anyOf" in field} == {"shape", "dim", "dim_range", "state"}
+        assert not any(field.get("type") == "object" for field in fields.values()), "the UI takes only JSON there"
         assert len(deployments.remove_others(connection, jobs[:1])) == len(jobs) - 1
     assert {left["name"] for left in prefect.post("/deployments/filter")} >= {"optimize", "retune", jobs[0].label}
     with pytest.raises(InputError, match="two deployments"):

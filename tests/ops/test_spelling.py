@@ -29,6 +29,7 @@ SPELLINGS = {
         "n=4 n=8 m=2",
         '{"n": [4, 8], "m": 2}',
     ],
+    "state": [{"hn": "h", "cn": "c"}, ["hn=h", "cn=c"], "hn=h cn=c", "hn=h, cn=c", "--state hn=h --state cn=c"],
     "dim_range": [
         ["n=1:9", "x[2]=4:64:4"],
         {"n": "1:9", "x[2]": "4:64:4"},

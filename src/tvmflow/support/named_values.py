@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-# One NAME=VALUE, which ends in a number or a bracket, before another in the same text.
+# One NAME=VALUE before another in the same text.
 _FIRST_OF_SEVERAL = re.compile(
-    r"(.+?=[^=]*?[\d\])])(?:\s*[;\n]\s*|,?\s+(?=(?:--[\w-]+ +)?(?:'[^']*'|[^\s=]+)\s*=))(?=.*=)", re.S
+    r"(.+?=[^=]*?[^\s=,;])(?:\s*[;\n]\s*|,?\s+(?=(?:--[\w-]+ +)?(?:'[^']*'|[^\s=]+)\s*=))(?=.*=)", re.S
 )
-_PASTED_FLAG = re.compile(r"^--(?:shape|dim|dim-range) +")
+_PASTED_FLAG = re.compile(r"^--(?:shape|dim|dim-range|state) +")
 
 
 def pairs(value: Any, example: str) -> Iterator[tuple[str, Any]]:
