@@ -50,12 +50,6 @@ def test_up_serves_schedules_cancels_notifies_and_stops(start_up, start, model, 
     up = start_up("--job=job.yaml")
     prefect, prefect_url, mlflow_url = up.prefect, up.prefect_url, up.mlflow_url
     assert "retune/nightly, 3s" in up.printed and Settings().prefect_url == prefect.url
-    for url in (f"{prefect_url}/v2/dashboard", mlflow_url):
-        assert "<script" in httpx.get(url, headers={"Accept": "text/html"}, timeout=300).text
-        for foreign in ({"Origin": "https://pages.invalid"}, {"Host": "rebound.invalid"}):
-            assert httpx.get(url, headers=foreign, timeout=300).status_code == 403
-    second = start("up", "--prefect-port=0", "--mlflow-port=0")
-    assert second.wait() == 1 and f"already runs on {Settings().home}, at {prefect_url}" in second.err
 
     # The schedule fires. What falls due while that run goes on is dropped.
     nightly = prefect.get("/deployments/name/retune/nightly")
@@ -82,6 +76,13 @@ def test_up_serves_schedules_cancels_notifies_and_stops(start_up, start, model, 
         f"{mlflow_url}/get-artifact", params={"run_id": run.info.run_id, "path": "report.html"}, timeout=300
     )
     assert "nightly" in report.raise_for_status().text
+
+    for url in (f"{prefect_url}/v2/dashboard", mlflow_url):
+        assert "<script" in httpx.get(url, headers={"Accept": "text/html"}, timeout=300).text
+        for foreign in ({"Origin": "https://pages.invalid"}, {"Host": "rebound.invalid"}):
+            assert httpx.get(url, headers=foreign, timeout=300).status_code == 403
+    second = start("up", "--prefect-port=0", "--mlflow-port=0")
+    assert second.wait() == 1 and f"already runs on {Settings().home}, at {prefect_url}" in second.err
 
     # A run as the form submits it, cancelled in its search.
     submitted = up.submit(model=str(model), **LONG_SEARCH)

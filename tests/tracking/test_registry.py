@@ -258,7 +258,7 @@ def test_names_stay_text_and_secrets_stay_out(tracker, fast, monkeypatch, tmp_pa
     run, version = tracker.client.get_run(summary.mlflow_run_id), Registry(tracker).versions(hostile)[-1]
     stored = tracker.client.get_model_version(version.name, str(version.number))
     assert all(r"\<img src\=x\>\|\[a\]" in text for text in (stored.description, run.data.tags["mlflow.note.content"]))
-    written = [file.read_text() for file in home.rglob("*") if file.is_file()]
+    written = [file.read_text() for file in home.rglob("*") if file.is_file() and file.suffix != ".whl"]
     written += [str(run), str(stored), str(tracker.client.get_run(failed.id)), summary.model_dump_json()]
     assert len(written) > 10 and not [text for text in written if "hunter2" in text]
 
