@@ -79,6 +79,18 @@ def pages(client: "SyncPrefectClient", kind: str, **filters: Any) -> list[dict[s
             return found
 
 
+def is_gone(api_url: str) -> bool:
+    """Asks once, where Prefect's client would go on for a minute."""
+    import httpx
+
+    try:
+        httpx.get(f"{api_url.rstrip('/')}/health")
+    except httpx.HTTPError as error:
+        # Not any failure to connect: Prefect's client has TLS settings of its own.
+        return isinstance(error, httpx.ConnectError) and "refused" in str(error)
+    return False
+
+
 def flush() -> None:
     """Send the logs and events that wait in this process."""
     from prefect.events.worker import EventsWorker

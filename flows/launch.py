@@ -1,6 +1,7 @@
 """Runs a flow from this process: checks the input, provides a Prefect server and handles Ctrl-C."""
 
 import importlib
+import logging
 import signal
 import threading
 import time
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from tvmflow.ops.report.summary import Summary
     from tvmflow.tuning import Objective
 
+log = logging.getLogger(__name__)
 FlowName = Literal["optimize", "retune"]
 _SLOW_IMPORTS = ("prefect.main", "tvmflow.tracking.publishing", "tvmflow.flows.optimize")
 
@@ -78,9 +80,10 @@ def launched(
             client = stack.enter_context(prefect_client.connected(api_url))
         run_ids: list[str] = []
         # A caller may exit without Prefect's exit handlers, and a temporary server would be gone by then.
-        stack.callback(
-            (lambda: prefect_client.wait_until_recorded(client, run_ids)) if server else prefect_client.flush
-        )
+        if server:
+            stack.callback(prefect_client.wait_until_recorded, client, run_ids)
+        else:
+            stack.callback(lambda: None if prefect_client.is_gone(api_url) else prefect_client.flush())
         stack.enter_context(_two_stage_interrupt(session))
 
         def run(job: Job) -> "list[Summary]":
@@ -97,6 +100,7 @@ def _run(
     flow: "Flow[..., Any]", job: Job, client: "SyncPrefectClient", session: Session, run_ids: list[str]
 ) -> "list[Summary]":
     """Calling the flow would store the job with its credentials, and leave a moment in which a run has no process."""
+    import httpx
     from prefect.client.schemas.objects import FlowRun
     from prefect.flow_engine import run_flow
     from prefect.states import Cancelled
@@ -110,8 +114,14 @@ def _run(
     created = client.request("POST", "/flow_runs/", json=request | {"state": {"type": "PENDING"}})
     flow_run = FlowRun.model_validate(created.json())
     run_ids.append(str(flow_run.id))
+    session.published = ()
     try:
         return cast("list[Summary]", run_flow(flow, flow_run, {"job": job}))
+    except httpx.TransportError:
+        if not session.published:
+            raise
+        log.warning("the Prefect server no longer answers, so it will show this run as crashed")
+        return list(session.published)
     except KeyboardInterrupt:
         if not session.cancelled:
             raise

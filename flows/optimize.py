@@ -45,7 +45,7 @@ class Prepared(NamedTuple):
 def optimize(job: JobForm) -> list[Summary]:
     """Tune, compile, verify and benchmark a model, and promote the build if it beats the champion."""
     with running() as stack:
-        summaries = improve(job, prepare(job, stack), stack)
+        session.current().published = summaries = improve(job, prepare(job, stack), stack)
         for summary in summaries:
             artifacts.show_summary(summary)
         return summaries

@@ -61,7 +61,8 @@ def retune(job: JobForm) -> list[Retuned] | State[Any]:
             summaries = [_delivered(job, spec, built, work) for spec, built in zip(job.specs, summaries, strict=True)]
         for summary in summaries:
             artifacts.show_summary(summary, plan.reason)
-        return [Retuned(**dict(summary), retune=plan) for summary in summaries]
+        session.current().published = retuned = [Retuned(**dict(summary), retune=plan) for summary in summaries]
+        return retuned
 
 
 def _wait_for_other_retunes(job: Job, stack: ExitStack) -> None:

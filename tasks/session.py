@@ -1,7 +1,7 @@
 """What the process that starts a flow shares with it. A flow started by a deployment gets an empty session."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -14,6 +14,7 @@ from tvmflow_runtime.hardware import Hardware
 
 if TYPE_CHECKING:
     from tvmflow.ops.accuracy.goal import Metric
+    from tvmflow.ops.report.summary import Summary
     from tvmflow.tuning import Objective, Scheduler
 
 R = TypeVar("R")
@@ -33,6 +34,8 @@ class Session:
     # Stops the flow, where no worker would, and whether Prefect's Cancel has made it do so.
     cancel: Callable[[], None] | None = None
     cancelled: bool = False
+    # What the flow has published, which stands even if Prefect cannot be told that the run has ended.
+    published: "Sequence[Summary]" = ()
     # The preflight's result for each job.
     checked: dict[str, tuple[Hardware, dict[str, str]]] = field(default_factory=dict)
     _results: dict[str, tuple[Any, float]] = field(default_factory=dict)

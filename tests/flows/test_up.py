@@ -5,6 +5,7 @@ import queue
 import re
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from datetime import UTC, datetime
@@ -122,6 +123,24 @@ def test_up_ends_in_mid_run(start_up, model, number):
     assert failure["payload"]["text"].startswith("small failed: ")
     assert prefect.outcome(waiting)["type"] == "COMPLETED"
     assert [logged.info.status for logged in mlflow_runs("small")] == ["KILLED", "FINISHED"]
+
+
+@pytest.mark.slow
+def test_a_run_from_a_terminal_outlasts_up(start_up, model, tmp_path, monkeypatch):
+    up = start_up()
+    # Each request would be repeated for a minute.
+    monkeypatch.setenv("PREFECT_CLIENT_MAX_RETRIES", "0")
+    command = [sys.executable, "-m", "tvmflow", "optimize", model, "--json", "--threads=1", "--budget=1h", "--repeat=9"]
+    with subprocess.Popen(command, cwd=tmp_path, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        try:
+            wait_for(trials)
+            assert up.stop() == (0, "") and run.poll() is None
+            run.send_signal(signal.SIGINT)
+            out, err = run.communicate(timeout=PATIENCE_SECONDS)
+        finally:
+            run.kill()
+    assert run.returncode == 0 and "the Prefect server no longer answers" in err, err
+    assert json.loads(out)["promoted"] and [logged.info.status for logged in mlflow_runs("small")] == ["FINISHED"]
 
 
 def test_up_refuses_a_taken_port(start):

@@ -4,6 +4,8 @@ import gc
 import io
 import os
 import sys
+import threading
+from contextlib import suppress
 from importlib import metadata
 from typing import Annotated
 
@@ -13,6 +15,7 @@ from tvmflow.cli import bundles, champions, export, models, optimize, output, re
 from tvmflow.ops import spelling
 from tvmflow.support.errors import TvmflowError
 
+_EXIT_SECONDS = 10
 app = typer.Typer(
     add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
@@ -66,4 +69,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # a name or a tick that the locale lacks must not end a run
     status = run(sys.argv[1:])
     gc.freeze()  # the interpreter's last collections would take a second
+    # If its server is gone, Prefect's exit handler tries for many minutes to send the last events.
+    with suppress(OSError):
+        sys.stdout.flush()
+    (deadline := threading.Timer(_EXIT_SECONDS, os._exit, [status])).daemon = True
+    deadline.start()
     sys.exit(status)

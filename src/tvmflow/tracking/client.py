@@ -70,10 +70,18 @@ class Connection(Link):
         # With no server, MLflow would put artifacts into the current folder.
         self.artifacts = None if is_server else (settings.folder("mlflow") / "artifacts").as_uri()
         # Opening the database takes over a second of imports.
-        if through_up and (server := settings.mlflow_shortcut):
-            super().__init__(server, None)
+        self._shortcut = settings.mlflow_shortcut if through_up else None
+        if self._shortcut:
+            super().__init__(self._shortcut, None)
         else:
             super().__init__(settings.tracking_uri, None if is_server else settings.home)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        if self._shortcut and self._shortcut != Settings().mlflow_shortcut:  # `tvmflow up` has ended
+            Connection.__init__(self)
+        with super().explained():
+            yield
 
 
 def retrying(attempt: Callable[[], T]) -> T:
