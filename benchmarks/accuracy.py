@@ -162,6 +162,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(WORK), help="default: %(default)s")
     parser.add_argument("--budget", default="120s", help="of each search (default: %(default)s)")
+    parser.add_argument("--reuse", action="store_true", help="time the bundles of an earlier run, where there are any")
     add_shared_options(parser)
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in WORK]:
@@ -176,7 +177,8 @@ def main() -> None:
         command = [sys.executable, "-m", "tvmflow", "optimize", folder / ("float.onnx" if goal else "quantised.onnx")]
         command += ["--accuracy", goal, "--data", folder / "data"] if goal else ["--sample", folder / "data/00.npz"]
         command += ["--name", f"accuracy-{name}", "--threads", str(options.threads), "--budget", options.budget]
-        subprocess.run([*command, "--no-general", "--out", folder / "bundle"], check=True, stdout=sys.stderr)
+        if not (options.reuse and (folder / "bundle").exists()):
+            subprocess.run([*command, "--no-general", "--out", folder / "bundle"], check=True, stdout=sys.stderr)
         print_rows([[name, *alone(measure, name, folder, unseen, options.seconds)]])
 
 

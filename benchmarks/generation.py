@@ -16,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 from tokenizers import Tokenizer
 
 import tvmflow
@@ -93,7 +94,8 @@ def report(name: str, source: Path, options: argparse.Namespace) -> bool:
         share = f"{read * rate / bandwidth:.0%}"
         return [title, f"{first_ms:.0f}", f"{rate:.1f}", f"{read / 1e6:.0f}", share, str(same)]
 
-    rows = [row(n, s.first_token_ms, s.tokens_per_second, weights + cache, s.same_tokens) for n, s in speeds.items()]
+    read = {OURS: weights + cache, "onnxruntime": bytes_in_file(model.original()) + cache}
+    rows = [row(n, s.first_token_ms, s.tokens_per_second, read[n], s.same_tokens) for n, s in speeds.items()]
     if options.llama and name == "smollm_q4":
         for timed in llama_cpp.timings(source, options.llama, options.work, options.threads):
             rows.append(row(timed.title, timed.first_token_ms, timed.tokens_per_second, timed.weight_bytes + cache / 2))
@@ -149,11 +151,18 @@ def bytes_read(model: tvmflow.Model) -> tuple[int, int]:
     return sum(sizes[offset] for offset in offsets), sum(array.nbytes for array in stream.state().values())
 
 
-def token_seconds(model: tvmflow.Model, ids: np.ndarray, turns: int = 5, count: int = 6) -> list[float]:
+def bytes_in_file(path: Path) -> int:
+    """Its weights, but for tables that are only looked up in."""
+    graph = onnx.load(path).graph
+    read_whole = {name for node in graph.node if node.op_type != "Gather" for name in node.input}
+    return sum(len(tensor.raw_data) for tensor in graph.initializer if tensor.name in read_whole)
+
+
+def token_seconds(model: tvmflow.Model, ids: np.ndarray, turns: int = 20, count: int = 4) -> list[float]:
     """The median at each length. The streams take turns, so that a drift of the machine favours none."""
     streams, times = [model.stream() for _ in LENGTHS], [[] for _ in LENGTHS]
     for stream, length in zip(streams, LENGTHS, strict=True):
-        filled = length - turns * (count + 1)
+        filled = length - turns * (count + 1) // 2
         for start in range(0, filled, 256):
             stream.run({"input_ids": ids[:, start : min(start + 256, filled)]})
     for _ in range(turns):
