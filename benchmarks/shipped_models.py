@@ -58,8 +58,9 @@ def _obtain(name: str, folder: Path, torch: str) -> Path:
 def _inputs(name: str, model: Path, random: np.random.Generator) -> Iterator[Tensors]:
     match name:
         case "piper":
-            for length in (61, 19, 155):
-                ids = random.integers(14, 39, (1, length)) * (np.arange(length) % 2)
+            for count in (30, 9, 77):
+                ids = np.zeros((1, length := 2 * count + 1), np.int64)
+                ids[0, 1::2] = np.random.default_rng(count).integers(14, 39, count)
                 # Without noise, all runtimes make speech of the same length.
                 yield {"input": ids, "input_lengths": np.int64([length]), "scales": np.float32([0, 1, 0])}
         case "silero":

@@ -1,6 +1,7 @@
 import copy
 from itertools import groupby
 
+import numpy as np
 import onnx
 import pytest
 
@@ -69,3 +70,20 @@ def test_onnx_runtime_takes_unequal_axes_of_one_name(tmp_path):
     onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0)
     (y,) = evaluation.PEERS["onnxruntime"](tmp_path / "model.onnx", inputs, 1)()
     models.assert_matches({"y": y}, whole, inputs)
+
+
+def test_onnx_runtime_takes_sizes_that_suit_only_the_branch_taken(tmp_path):
+    """As in Silero, which has a network for each sampling rate."""
+    model = models.parse(
+        """net(float[1, n] x, bool short) => (float[1, 2] y) {
+            y = If(short) <then_branch = a() => (float[1, 2] p) { p = MatMul(x, w) },
+                           else_branch = b() => (float[1, 2] q) { q = MatMul(x, v) }>
+        }""",
+        w=(3, 2),
+        v=(5, 2),
+    )
+    inputs = {"x": models.normal(1, 3), "short": np.array(True)}
+    onnx.save(model, tmp_path / "model.onnx")
+    models.assert_matches(
+        {"y": evaluation.PEERS["onnxruntime"](tmp_path / "model.onnx", inputs, 1)()[0]}, model, inputs
+    )

@@ -2,6 +2,8 @@
 
 import importlib.util
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +30,14 @@ def onnxruntime_session(path: Path, threads: int, inputs: Inputs | None = None) 
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = 4
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(Path(path).parent))
-    model = _with_static_inputs(path, inputs) if inputs else path
-    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+    start = partial(
+        ort.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"], enable_fallback=False
+    )
+    # It also infers shapes in a branch that these inputs never take, and may refuse them there.
+    with suppress(ort.capi.onnxruntime_pybind11_state.Fail):
+        if inputs:
+            return start(_with_static_inputs(path, inputs))
+    return start(path)
 
 
 def openvino(path: Path, inputs: Inputs, threads: int) -> Run:

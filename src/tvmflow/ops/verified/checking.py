@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from tvmflow.support import isolation
 from tvmflow.support.errors import InputError, UnsupportedError
 from tvmflow_runtime import files
 from tvmflow_runtime.files import Sample, sha256_of
+from tvmflow_runtime.machine import usable_cores
 from tvmflow_runtime.manifest import SAMPLES, Manifest, OutputCheck, Verification
 from tvmflow_runtime.verification import DEFAULT_RTOL, summarize
 
@@ -70,7 +72,10 @@ class Checker:
 
         def run(place: places.Place) -> list[Result]:
             model = place.load(folder)
-            return [Result(s, is_quiet, check_sample(model, s, self.rtol, self.atol)) for s, is_quiet in samples]
+            is_here = not (self.builder.where.is_remote or manifest.hardware.gpu)
+            with ThreadPoolExecutor(max(1, usable_cores() // model.threads)) as pool:
+                each = pool.map if is_here else map
+                return list(each(lambda s: Result(*s, check_sample(model, s[0], self.rtol, self.atol)), samples))
 
         results = places.on_machine(self.builder.where, run)
         if self.pieces:
