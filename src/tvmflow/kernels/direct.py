@@ -21,6 +21,8 @@ from tvmflow.kernels.task import Array, Task, TensorType
 from tvmflow.kernels.tir import Index
 from tvmflow_runtime.hardware import Hardware
 
+_FEW_TILES = 3
+
 
 class Direct(Family[Conv]):
     name = "direct"
@@ -110,6 +112,10 @@ class WindowKernel:
         self.arguments = Arguments(code, task, packed)
         self.weights = widening(self.arguments.packed[0], seen.numbers)
         self.passes = blocking.sharing(code, packed[0].nbytes)
+        # Each thread's float32 copy of a 16-bit panel, where enough tiles read it to pay for that.
+        self._widened: Pointer | None = None
+        rows = min(code.usual(self.shape.points), blocking.limit * blocking.tiles.limit)
+        self._widens = stored != "float32" and rows > _FEW_TILES * blocking.tiles.limit
 
     def tile(self, rows: int, columns: int) -> Tile:
         return Tile(self.code, rows, columns)
@@ -119,6 +125,8 @@ class WindowKernel:
         with code.share(self.blocking.items) as (first, stop):
             if self.staging.copies:
                 copy = code.scratch(self.staging.most_pixels(self.blocking) * self.staging.pitch)
+            if self._widens:
+                self._widened = code.scratch(self.depth * self.width)
             with self.blocking.each(code, first, stop) as block:
                 if self.staging.copies:
                     source = self.staging.fill(code, source, copy, block.first_row, block.stop_row)
@@ -133,13 +141,17 @@ class WindowKernel:
         first_filter = code.let(section.first_filter + index * self.width)
 
         def with_columns(columns: int) -> None:
+            if widened := self._widened:
+                size = self.depth * tir.round_up(columns, code.lanes)
+                code.chunks(size, 4 * code.lanes, lambda at, lanes: (widened + at).store(panel.read(at, lanes)))
+
             def multiply(number: Index, first: Index, rows: int) -> None:
                 for row in range(rows):
                     self.arguments.prefetch(shape.output_row(first + row, section)[0], first_filter, columns)
                 tile = self.tile(rows, columns)
                 stream = Stream.after(panel, self.depth, tile.width, self.passes, number - block.first_tile)
                 windows = [source + self.staging.pixel(first + row) * self.staging.pitch for row in range(rows)]
-                self._accumulate(tile, [code.pin(window) for window in windows], panel, stream, section)
+                self._accumulate(tile, [code.pin(window) for window in windows], widened or panel, stream, section)
                 self._finish(tile, rows, columns, lambda row: shape.output_row(first + row, section), first_filter)
 
             with code.outlined():

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from tvmflow.compiler.planning.choices import PlanConfig
@@ -72,10 +72,11 @@ class Checker:
 
         def run(place: places.Place) -> list[Result]:
             model = place.load(folder)
-            is_here = not (self.builder.where.is_remote or manifest.hardware.gpu)
+            check = partial(check_sample, model, rtol=self.rtol, atol=self.atol)
             with ThreadPoolExecutor(max(1, usable_cores() // model.threads)) as pool:
-                each = pool.map if is_here else map
-                return list(each(lambda s: Result(*s, check_sample(model, s[0], self.rtol, self.atol)), samples))
+                each = map if self.builder.where.is_remote or manifest.hardware.gpu else pool.map
+                found = list(each(check, [sample for sample, _ in samples]))
+            return [Result(sample, is_quiet, checks) for (sample, is_quiet), checks in zip(samples, found, strict=True)]
 
         results = places.on_machine(self.builder.where, run)
         if self.pieces:
