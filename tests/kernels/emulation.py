@@ -97,6 +97,7 @@ def emulated(module):
     text = module.inspect_source("ll").replace("@llvm.x86.avx512", "@emulated.avx512")
     declaration = r"^declare (<(\d+) x \w+>) @(emulated\.\w+\.([\w.]+)\.\d+)\((.*)\).*$"
     text = re.sub(declaration, _definition, text, flags=re.MULTILINE)
+    text = text.replace(" x bfloat>", " x i16>")  # without the type, LLVM would move its lanes through library calls
     # Empty assembly only orders the sums, and names registers that this machine lacks.
     text = re.sub(r'(?:tail )?call (<\d+ x i32>) asm sideeffect "", "=v,0"\((.*?)\).*', r"bitcast \2 to \1", text)
     features = ",".join(f"+{feature}" for feature in targets.host().features if "avx512" not in feature)
