@@ -60,7 +60,7 @@ def prepare(job: Job, stack: ExitStack) -> Prepared:
         hardware, rows = preflight.check(job, current)
         stack.enter_context(lease(store))
     current.display.settings(f"tvmflow {flow_run.flow_name} {job.label}", rows)
-    models = [import_model(spec, job.seed, store.uri) for spec in job.specs]
+    models = [import_model(spec, job.seed, store.uri, job.takes_any_size) for spec in job.specs]
     workloads = [
         Workload(m.spec.label, extract(m, hardware, job.compile_options), m.spec.weight, len(m.buckets)) for m in models
     ]

@@ -38,7 +38,9 @@ def _check(job: Job, session: Session) -> tuple[Hardware, dict[str, str]]:
     hardware, _seconds = session.call_once(stages.hardware_for, job.where, job.records, store.uri)
     isolation.call(stages.check_target, hardware, job.where, job.searches or job.on_missing == "sample")
     workers = cluster.check(hardware) if uses_dask(job, hardware, session) else ""
-    models = [session.call_once(stages.import_model, spec, job.seed, store.uri)[0] for spec in job.specs]
+    models = [
+        session.call_once(stages.import_model, spec, job.seed, store.uri, job.takes_any_size)[0] for spec in job.specs
+    ]
     extracted = [session.call_once(stages.extract_tasks, model, hardware, job.compile_options)[0] for model in models]
     tuning.select_tasks(list(dict.fromkeys(task for tasks in extracted for task in tasks)), job.options)
     # Every build needs them, and now the processor is idle.

@@ -16,9 +16,9 @@ from tvmflow_runtime.hardware import Hardware
 
 
 @flow_step("import", "import-{spec.label}")
-def import_model(spec: ModelSpec, seed: int, store_uri: str) -> StoredModel:
+def import_model(spec: ModelSpec, seed: int, store_uri: str, guess: bool) -> StoredModel:
     with session.current().display.step("import") as step:
-        model, step.seconds = session.current().call_once(stages.import_model, spec, seed, store_uri)
+        model, step.seconds = session.current().call_once(stages.import_model, spec, seed, store_uri, guess)
         step.outcome = f"{spec.label}, {words.count(len(model.buckets), 'bucket')}"
     return model
 

@@ -255,3 +255,15 @@ def test_axes_that_meet_in_a_broadcast_must_agree_or_be_one():
         inputs = {"a": normal(*a), "b": normal(*b, seed=1)}
         assert_matches(compiled.run(inputs), model, inputs)
     assert max(sample.inputs["a"].shape[2] for sample in compiled.samples()) > 16
+
+
+def test_a_model_needs_no_sizes_unless_it_refuses_the_usual_ones(caplog):
+    model = parse("net(float[b, 3, h, w] x) => (float[b, 3, h, w] y) { y = Tanh(x) }")
+    compiled, inputs = tvmflow.compile(model, threads=1), {"x": normal(2, 3, 5, 7)}
+    assert "fastest for x=1,3,224,224" in caplog.text
+    assert_matches(compiled.run(inputs), model, inputs)
+    with pytest.raises(InputError, match=r"add --dim b=N --dim h=N --dim w=N, with a size for each N$"):
+        tvmflow.compile(model, general=False)
+    narrow = parse("net(float[b, n] x) => (float[b, 2] y) { y = MatMul(x, w) }", w=(5, 2))
+    with pytest.raises(InputError, match=r"add --dim b=N --dim n=N, .* A guess of x=1,128 failed"):
+        tvmflow.compile(narrow)

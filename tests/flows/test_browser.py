@@ -21,9 +21,12 @@ def page():
 
 @pytest.fixture
 def classifier(tmp_path):
-    """Like PaddleOCR's direction classifier, it gives its height and its width one name."""
+    """Like PaddleOCR's direction classifier, it gives its height and its width one name. No guess fits its width."""
     model = models.parse(
-        "net(float[n, 3, side, side] x) => (float[n, 4, 1, 1] y) { z = Conv(x, w) y = GlobalAveragePool(z) }",
+        """net(float[n, 3, side, side] x) => (float[n, 4, 1, 1] y) {
+            mixed = MatMul(x, columns) z = Conv(mixed, w) y = GlobalAveragePool(z)
+        }""",
+        columns=(192, 8),
         w=(4, 3, 1, 1),
     )
     for dim in model.graph.input[0].type.tensor_type.shape.dim[2:]:

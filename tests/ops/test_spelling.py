@@ -92,7 +92,7 @@ def test_a_wrong_value_is_named_as_it_was_given():
 
 def test_a_command_advises_in_the_terms_of_its_job(cli, tmp_path):  # noqa: F811
     vocoder(tmp_path / "open.onnx", length="n")
-    (tmp_path / "job.yaml").write_text("model: open.onnx")
+    (tmp_path / "job.yaml").write_text("{model: open.onnx, general: false}")
     assert "add `dim: n=N`," in cli("tasks", "--job=job.yaml").err
-    assert "add --dim n=N," in cli("tasks", "open.onnx").err
+    assert "add --dim n=N," in cli("tasks", "open.onnx", "--no-general").err
     assert "error: --ops: no task" in cli("tasks", "--job=job.yaml", "--dim=n=4", "--ops=softmax").err

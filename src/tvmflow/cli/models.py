@@ -137,7 +137,7 @@ def _extract(job: Job, store_uri: str, builds: bool) -> "tuple[Hardware, list[tu
     hardware = isolation.call(stages.hardware_for, job.where, job.records, store_uri)
     if builds:
         isolation.call(stages.check_target, hardware, job.where, False)
-    models = [isolation.call(stages.import_model, spec, job.seed, scratch) for spec in job.specs]
+    models = [isolation.call(stages.import_model, spec, job.seed, scratch, job.takes_any_size) for spec in job.specs]
     return hardware, [
         (model, isolation.call(stages.extract_tasks, model, hardware, job.compile_options)) for model in models
     ]

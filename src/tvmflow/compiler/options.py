@@ -80,6 +80,10 @@ class CompileOptions(BaseModel):
         return PASSES[name].level <= self.opt_level and name not in self.disable_pass
 
     @property
+    def takes_any_size(self) -> bool:
+        return self.general is not False and not self.dim_range
+
+    @property
     def wants_general(self) -> bool:
         """Whether it was asked for, so that it is an error to go without."""
         return bool(self.general or self.dim_range)

@@ -38,7 +38,9 @@ def check_target(hardware: Hardware, where: TargetOptions, searches: bool) -> No
     lowering_for(hardware).check_tools(hardware)
 
 
-def import_model(source: str | onnx.ModelProto, options: ModelOptions, sample: Any = None, seed: int = 0) -> Imported:
+def import_model(
+    source: str | onnx.ModelProto, options: ModelOptions, sample: Any = None, seed: int = 0, guess: bool = False
+) -> Imported:
     """`sample` is a mapping of arrays, in place of the options' file."""
     if options.accuracy and sample is None:  # real inputs give the shapes too
         sample = options.data_files[0]
@@ -54,5 +56,6 @@ def import_model(source: str | onnx.ModelProto, options: ModelOptions, sample: A
             sample=Path(options.sample) if options.sample else sample,
             seed=seed,
             state=options.state,
+            guess=guess,
         )
     return with_files(imported, map(Path, options.include))

@@ -75,8 +75,8 @@ def hardware_for(where: TargetOptions, logs: Sequence[str], store_uri: str) -> H
 check_target = preparing.check_target
 
 
-def import_model(spec: ModelSpec, seed: int, store_uri: str) -> StoredModel:
-    imported = preparing.import_model(spec.model, spec, seed=seed)
+def import_model(spec: ModelSpec, seed: int, store_uri: str, guess: bool) -> StoredModel:
+    imported = preparing.import_model(spec.model, spec, seed=seed, guess=guess)
     data = Data.read(imported, spec).sha256 if spec.accuracy else None
     with _scratch_folder() as folder:
         imported.save(Path(folder))

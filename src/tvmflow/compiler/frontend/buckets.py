@@ -14,6 +14,7 @@ from tvmflow.support.errors import InputError, UnsupportedError
 Shape = tuple[int, ...]
 # A size, the name of a symbolic dimension, or "" for an unnamed one. None stands for an unknown rank.
 Declared = list[int | str] | None
+_USUAL_SIDE, _USUAL_LENGTH, _MOST_GUESSED = 224, 128, 1 << 22
 
 
 def bucket_shapes(
@@ -49,6 +50,25 @@ def bucket_shapes(
         if bucket not in buckets:
             buckets.append(bucket)
     return buckets
+
+
+def guessed_shapes(inputs: Sequence[onnx.ValueInfoProto]) -> dict[str, Shape]:
+    """Usual sizes for the inputs with open axes: a batch of one, and an image or a sequence."""
+    declared, named, guessed = {value.name: declared_shape(value) for value in inputs}, dict[str, int](), {}
+    for name, pattern in sorted(declared.items(), key=lambda item: -len(item[1] or ())):  # a lone axis may be the batch
+        if pattern and any(isinstance(size, str) for size in pattern):
+            usual = [1] * (len(pattern) > 1) + [_USUAL_SIDE if len(pattern) == 4 else _USUAL_LENGTH] * len(pattern)
+            guessed[name] = tuple(
+                size if isinstance(size, int) else named.setdefault(size, guess) if size else guess
+                for size, guess in zip(pattern, usual, strict=False)
+            )
+    return {name: shape for name, shape in guessed.items() if math.prod(shape) <= _MOST_GUESSED}
+
+
+def advice(inputs: Sequence[onnx.ValueInfoProto]) -> str:
+    """The flags that fix every open axis."""
+    declared = {value.name: declared_shape(value) for value in inputs}
+    return _describe_unset({k: v for k, v in declared.items() if v is None or any(isinstance(n, str) for n in v)})
 
 
 def declared_shape(value: onnx.ValueInfoProto) -> Declared:

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import onnx
 
-from tvmflow.compiler.frontend.buckets import Shape, bucket_shapes
+from tvmflow.compiler.frontend.buckets import Shape, advice, bucket_shapes, guessed_shapes
 from tvmflow.compiler.frontend.clean import clean
 from tvmflow.compiler.frontend.cut import cut, real_inputs
 from tvmflow.compiler.frontend.export import to_model
@@ -25,6 +26,7 @@ from tvmflow.compiler.frontend.values import Array
 from tvmflow.compiler.frontend.weights import model_digest
 from tvmflow.compiler.sizes import hint
 from tvmflow.store.arrays import read_npz
+from tvmflow.support.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +42,12 @@ def import_model(
     sample: Path | Mapping[str, Array] | None = None,
     seed: int = 0,
     state: Mapping[str, str] = {},
+    guess: bool = False,
 ) -> Imported:
-    """Reads a model and makes it ready to compile, or raises an InputError that says why it cannot be."""
+    """Reads a model and makes it ready to compile, or raises an InputError that says why it cannot be.
+
+    With `guess`, a model that is given no sizes at all gets usual ones.
+    """
     tensorflow = None
     if isinstance(source, onnx.ModelProto):
         model, digest = source, model_digest(source)
@@ -61,6 +67,32 @@ def import_model(
     pairs = state_pairs(model, state)
     if sample is None and not shapes and (typical := typical_dims(model, pairs)).keys().isdisjoint(dims):
         dims = {**typical, **dims}
+    at_shapes, inputs = (
+        partial(_imported, model, digest, tensorflow, pairs, state, dims, sample, seed),
+        real_inputs(model.graph),
+    )
+    if not (guess and sample is None and not shapes and not dims and (guessed := guessed_shapes(inputs))):
+        return at_shapes(shapes)
+    spelled = " ".join(f"{name}={','.join(map(str, shape))}" for name, shape in guessed.items())
+    try:
+        imported = at_shapes({name: [shape] for name, shape in guessed.items()})
+    except InputError as error:
+        raise InputError(f"{advice(inputs)}. A guess of {spelled} failed: {error}") from error
+    log.warning("No sizes are given, so the build is made fastest for %s. Give yours with --sample or --dim", spelled)
+    return imported
+
+
+def _imported(
+    model: onnx.ModelProto,
+    digest: str,
+    tensorflow: TensorFlowModel | None,
+    pairs: dict[str, str],
+    state: Mapping[str, str],
+    dims: Mapping[str, Sequence[int]],
+    sample: Path | Mapping[str, Array] | None,
+    seed: int,
+    shapes: Mapping[str, Sequence[Shape]],
+) -> Imported:
     given = {} if sample is None else read_sample(sample, real_inputs(model.graph))
     untouched, model = model, with_seed(model)
     given = given if sample is None else given | {k: v for k, v in sample_seed(model, seed).items() if k not in given}
