@@ -78,8 +78,8 @@ def compile(
     given, stored = list(record_logs.read(logs)), store.open_store()
     hardware = hardware_for(job.where, given, stored)
     check_target(hardware, job.where, searches=False)
-    inputs = sample if sample is None or isinstance(sample, Mapping) else Path(sample)
-    imported = import_model(source, job, inputs, guess=job.takes_any_size)
+    arrays = sample if sample is None or isinstance(sample, Mapping) else Path(sample)
+    imported = import_model(source, job, arrays, guess=job.takes_any_size)
     programs = plan(imported, hardware, job.compile_options)
     tasks, lowering = count_tasks(programs), None
     if goal:
