@@ -58,7 +58,7 @@ def test_random_configuration_matches_the_reference(kind, seed):
 
 def test_every_family_is_drawn():
     # Other tests register toy families.
-    shipped = {name for name, family in kernels.FAMILIES.items() if family.__module__.startswith("tvmflow.")}
+    shipped = {name for name, f in kernels.FAMILIES.items() if f.__module__.startswith("tvmflow.") and not f.on_gpu}
     assert {variant for variant, _ in KINDS.values()} == shipped - {"integer", "bfloat16_dot"}  # see test_integer.py
 
 

@@ -154,7 +154,7 @@ def matching(pattern, lines):
 
 
 def test_every_family_is_judged():
-    shipped = {name for name, f in kernels.FAMILIES.items() if f.__module__.startswith("tvmflow.")}
+    shipped = {name for name, f in kernels.FAMILIES.items() if f.__module__.startswith("tvmflow.") and not f.on_gpu}
     # An `append` has no arithmetic.
     assert {*TASKS, *WHOLE, "integer", "bfloat16_dot", "append"} == shipped
 

@@ -35,6 +35,7 @@ int device_copy(void* target, const void* source, int64_t nbytes, Direction dire
 }
 
 int device_wait(void) { return 0; }
+int device_holds(const void* data) { return 0; }
 
 /* Kernels count on rounding to nearest, on denormals, and on no traps. */
 #ifdef __x86_64__

@@ -18,6 +18,8 @@ int device_allocate(Memory* memory, int64_t nbytes);
 void device_free(Memory* memory);
 int device_copy(void* target, const void* source, int64_t nbytes, Direction direction);
 int device_wait(void);
+/* Whether a caller's tensor is out of the host's reach. */
+int device_holds(const void* data);
 /* Kernels run between these. `saved` keeps what the caller had set. */
 int device_begin(int threads, uint64_t* saved);
 void device_end(uint64_t saved);

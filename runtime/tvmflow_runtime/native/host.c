@@ -35,6 +35,7 @@ struct TvmflowSession {
   Memory* memory;
   /* Where a GPU's outputs come back to. */
   void** returned;
+  Replay* replays;
 };
 
 static const struct {
@@ -154,6 +155,7 @@ TvmflowStatus tvmflow_session_open(TvmflowModel* model, int32_t threads, Tvmflow
 
 void tvmflow_session_close(TvmflowSession* session) {
   if (!session) return;
+  if (!IS_HOST) forget_replays(session->replays);
   for (int buffer = 0; session->memory && buffer < program.most_buffers; buffer++) device_free(session->memory + buffer);
   for (int output = 0; session->returned && output < OUTPUTS; output++) free(session->returned[output]);
   device_free(&session->working);
@@ -228,6 +230,25 @@ static TvmflowStatus check_values(const Variant* variant, const TvmflowTensor* i
   return TVMFLOW_OK;
 }
 
+/* The inputs whose values are checked come to main memory for that. */
+static TvmflowStatus check_on_host(const Variant* variant, const TvmflowTensor* inputs, const int64_t* sizes,
+                                   TvmflowError* error) {
+  TvmflowTensor copies[INPUTS + 1];
+  int failed = 0;
+  for (int input = 0; input < INPUTS; input++) {
+    int is_read = program.inputs[input].fixed != 0;
+    for (int range = 0; range < variant->range_count; range++) is_read |= variant->ranges[range].input == input;
+    copies[input] = inputs[input];
+    if (failed || !is_read || !device_holds(inputs[input].data)) continue;
+    failed = !(copies[input].data = malloc(bytes_of(inputs + input) + 1)) ||
+             device_copy(copies[input].data, inputs[input].data, bytes_of(inputs + input), FROM_DEVICE) || device_wait();
+  }
+  TvmflowStatus status = failed ? device_failed(error) : check_values(variant, copies, sizes, error);
+  for (int input = 0; input < INPUTS; input++)
+    if (copies[input].data != inputs[input].data) free(copies[input].data);
+  return status;
+}
+
 /* Returns the end of what it wrote. */
 static char* fill(char* target, const char* source, const int64_t* stored, const int64_t* shape, int rank, int width) {
   if (rank == 0 || (rank == 1 && *stored > 1)) return mempcpy(target, source, (rank ? *shape : 1) * width);
@@ -300,8 +321,9 @@ TvmflowStatus execute(const Variant* variant, const Frame* frame, const TvmflowT
   uint64_t saved;
   if (device_begin(threads, &saved)) return device_failed(error);
   if (frame->seconds) memset(frame->seconds, 0, variant->call_count * sizeof(double));
-  TvmflowStatus status = frame->seconds && device_wait()
-                             ? device_failed(error)
+  TvmflowStatus status = frame->seconds && device_wait() ? device_failed(error)
+                         : !IS_HOST && frame->replays && !frame->seconds
+                             ? replay_steps(variant, frame, outputs, error)
                              : run_steps(variant, variant->prepared_steps, variant->step_count, frame, error);
   device_end(saved);
   if (status) return status;
@@ -323,14 +345,14 @@ TvmflowStatus execute(const Variant* variant, const Frame* frame, const TvmflowT
 
 TvmflowStatus run_prepared(TvmflowSession* session, const Variant* variant, const TvmflowTensor* inputs,
                            void* const* destinations, Held* held, TvmflowError* error) {
-  TvmflowStatus status = check_values(variant, inputs, session->sizes, error);
+  TvmflowStatus status = (IS_HOST ? check_values : check_on_host)(variant, inputs, session->sizes, error);
   if (status) return status;
   for (int output = 0; destinations && output < OUTPUTS; output++)
     if (destinations[output] && is_late(session->outputs + output))
       return FAIL(TVMFLOW_BAD_INPUT, "only a run tells the size of %s: give it no destination", program.info.outputs[output].name);
   if (place_working_memory(session, variant) || place_ports(session, inputs, destinations, held != 0))
     return device_failed(error);
-  Frame frame = {session->buffers, session->sizes, session->memory, session->seconds, held};
+  Frame frame = {session->buffers, session->sizes, session->memory, session->seconds, held, &session->replays};
   status = execute(variant, &frame, session->outputs, session->threads, error);
   return status ? status : deliver(session, destinations) ? device_failed(error) : TVMFLOW_OK;
 }

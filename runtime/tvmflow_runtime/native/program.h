@@ -160,6 +160,7 @@ static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
 typedef struct Held Held;
+typedef struct Replay Replay;
 
 /* What steps work on. A bucket's calls need only the buffers. */
 typedef struct {
@@ -168,7 +169,14 @@ typedef struct {
   Memory* memory; /* behind each buffer that is reserved */
   double* seconds;
   Held* held; /* in a stream's step: its state, by input */
+  Replay** replays; /* the session's */
 } Frame;
+
+/* replay.c, which only a GPU's library has. */
+#define IF_LINKED __attribute__((weak, visibility("hidden")))
+IF_LINKED TvmflowStatus replay_steps(const Variant* variant, const Frame* frame, const TvmflowTensor* outputs,
+                                     TvmflowError* error);
+IF_LINKED void forget_replays(Replay* replays);
 
 /* steps.c */
 TvmflowStatus run_steps(const Variant* variant, int32_t first, int32_t stop, const Frame* frame, TvmflowError* error);

@@ -45,7 +45,8 @@ typedef struct {
   char message[4096];
 } TvmflowError;
 
-/* Contiguous, row-major and in main memory. Data that is not aligned to 64 bytes costs one copy. */
+/* Contiguous, row-major and in main memory. Data that is not aligned to 64 bytes costs one copy.
+ * With a GPU's library, the inputs and destinations of tvmflow_run may also be on that GPU. */
 typedef struct {
   void* data;
   const int64_t* shape;

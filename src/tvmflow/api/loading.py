@@ -12,7 +12,7 @@ __all__ = ["Model", "Stream", "load", "store_uri"]
 
 def load(bundle: str | os.PathLike[str], threads: int | None = None) -> Model:
     """Load a bundle from a folder, a store URI or models:/NAME@champion."""
-    return opening.load(store_uri(bundle), threads)
+    return opening.load_to_serve(store_uri(bundle), threads)
 
 
 def locate(bundle: str | os.PathLike[str]) -> Path:

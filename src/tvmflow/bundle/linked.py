@@ -21,15 +21,12 @@ class LinkedModel(Model):
                 raise UnsupportedError(f"{self.manifest.name} was {obstacle}")
 
     def _load(self) -> Library:
+        return Library(self._code(), self.folder / WEIGHTS)
+
+    def _code(self) -> bytes:
         try:
-            code = current_library(self.folder, self.manifest)
+            return current_library(self.folder, self.manifest)
         except InputError:
             raise
         except TvmflowError as error:
             raise NoCompilerError(str(error)) from error
-        return Library(code, self.folder / WEIGHTS, _attach if self.manifest.hardware.gpu else None)
-
-
-def _attach(path: str) -> object:
-    """Has TVM load the library's device code. Not `load_module`, which wants a path that ends in .so."""
-    return tvm_runtime.function("ffi.Module.load_from_file.so")(path, "so")

@@ -8,7 +8,8 @@ from pathlib import Path
 from tvmflow import store
 from tvmflow.support.errors import InputError, UnsupportedError
 from tvmflow.support.settings import Settings
-from tvmflow_runtime.manifest import FORMAT_VERSION, OBJECTS, Manifest
+from tvmflow_runtime import verification
+from tvmflow_runtime.manifest import FORMAT_VERSION, OBJECTS, SAMPLES, Manifest
 from tvmflow_runtime.model import Model
 
 
@@ -30,14 +31,23 @@ def load(uri: str | os.PathLike[str], threads: int | None = None) -> Model:
     return open_folder(locate(uri), threads)
 
 
+def load_to_serve(uri: str | os.PathLike[str], threads: int | None = None) -> Model:
+    """A GPU's bundle that was built without one has never run, so it must first give its samples' outputs."""
+    manifest = (model := load(uri, threads)).manifest
+    if manifest.hardware.gpu and manifest.verification is None and SAMPLES in manifest.files:
+        verification.passed(manifest.name, verification.verify(model))
+    return model
+
+
 def open_folder(folder: Path, threads: int | None = None) -> Model:
     manifest = Manifest.read(folder)
     if manifest.format_version == FORMAT_VERSION and not manifest.hardware.gpu:
         return Model(folder, threads)
     from tvmflow.bundle.format_1_vm import VmModel
+    from tvmflow.bundle.gpu import GpuModel
     from tvmflow.bundle.linked import LinkedModel, NoCompilerError
 
     if manifest.format_version == FORMAT_VERSION or OBJECTS in manifest.files:
         with suppress(NoCompilerError):
-            return LinkedModel(folder, threads)
+            return (GpuModel if manifest.hardware.gpu else LinkedModel)(folder, threads)
     return VmModel(folder, threads)

@@ -68,7 +68,9 @@ def _dump_passes(folder: Path, model: Any, hardware: Hardware, options: CompileO
             if info.name in ("LegalizeOps", "FoldConstant", "FuseOps", "FuseTIR"):
                 write(f"stock-{info.name}", module.script())
 
-    plan = passes.make_plan(model, options, lambda name, rewritten: write(name, _graph_text(rewritten)))
+    plan = passes.make_plan(
+        model, options, lambda name, rewritten: write(name, _graph_text(rewritten)), on_gpu=bool(hardware.gpu)
+    )
     write("plan", _plan_text(plan))
     for step in plan.steps:
         if isinstance(step, StockStep):

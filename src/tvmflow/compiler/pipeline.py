@@ -64,7 +64,7 @@ def build(
     general = general or next((program for program in programs if program.general), None)
     every = list(dict.fromkeys(filter(None, (*programs, general))))
     dynamic = [program for program in every if program.is_dynamic]
-    kernels = BuiltKernels(programs, dynamic, config, hardware)
+    kernels = BuiltKernels(programs, dynamic, config, hardware, where.cc)
     built, choices, objects = kernels.by_symbol, kernels.by_task, kernels.objects
     if options.dump_ir:
         from tvmflow.compiler.dumps import dump_ir

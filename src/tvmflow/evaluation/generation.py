@@ -51,7 +51,7 @@ def generation(
     assert decoder
     prompt = prompt or given_part(model.manifest, dict(timing_inputs(model, None, 0)), PROMPT)
     starts: dict[str, Start] = {OURS: lambda: model.stream().run}
-    if "onnxruntime" in against:
+    if "onnxruntime" in against and not model.manifest.hardware.gpu:  # its streams here are the processor's
         starts["onnxruntime"] = onnxruntime_streams(model)
 
     def turn(start: Start) -> Reply:

@@ -20,7 +20,9 @@ def onnxruntime(path: Path, inputs: Inputs, threads: int) -> Run:
     return lambda: session.run(None, feed)
 
 
-def onnxruntime_session(path: Path, threads: int, inputs: Inputs | None = None) -> Any:
+def onnxruntime_session(
+    path: Path, threads: int, inputs: Inputs | None = None, provider: Any = "CPUExecutionProvider"
+) -> Any:
     """Compiled for the shapes of the inputs, if any are given."""
     import onnxruntime as ort
 
@@ -30,9 +32,7 @@ def onnxruntime_session(path: Path, threads: int, inputs: Inputs | None = None) 
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = 4
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(Path(path).parent))
-    start = partial(
-        ort.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"], enable_fallback=False
-    )
+    start = partial(ort.InferenceSession, sess_options=options, providers=[provider], enable_fallback=False)
     # It also infers shapes in a branch that these inputs never take, and may refuse them there.
     with suppress(ort.capi.onnxruntime_pybind11_state.Fail):
         if inputs:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from tvmflow.evaluation import gpu_peer
 from tvmflow.evaluation.peers import PEERS, Inputs, Run, check_peers
 from tvmflow.support import isolation
 from tvmflow.support.errors import InputError, UnsupportedError
 from tvmflow.support.fields import Frozen
 from tvmflow.support.timing import repeat, seconds_of, take_turns
-from tvmflow_runtime.machine import usable_cores
 from tvmflow_runtime.seeds import without_seed
 
 if TYPE_CHECKING:
@@ -90,8 +90,11 @@ def benchmark(
     for name in against:
         assert original is not None
         try:
-            # A GPU's bundle has one thread, which would be no fair limit for a peer on the processor.
-            run = PEERS[name](original, inputs, usable_cores() if model.manifest.hardware.gpu else model.threads)
+            if model.manifest.hardware.gpu:
+                is_lowered = bool(model.manifest.accuracy and model.manifest.accuracy.formats)
+                run = gpu_peer.on_gpu(name, original, inputs, tf32=is_lowered)
+            else:
+                run = PEERS[name](original, inputs, model.threads)
             run()
             contestants[name] = run
         except Exception as error:  # a peer's errors share no base class

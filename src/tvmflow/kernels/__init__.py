@@ -21,19 +21,20 @@ DEFAULT_INEXACTNESS = 2e-5
 LEAST_THREADED_CYCLES = 5000
 
 
-def _takes(family: Family[Any], task: Task) -> bool:
-    return getattr(task, "numbers", "float32") in family.formats and family.accepts(task)
+def _takers(task: Task, hardware: Hardware) -> list[Family[Any]]:
+    numbers, on_gpu = getattr(task, "numbers", "float32"), hardware.gpu is not None
+    return [f for f in FAMILIES.values() if f.on_gpu == on_gpu and numbers in f.formats and f.accepts(task)]
 
 
 def spaces(task: Task, hardware: Hardware) -> dict[str, Space]:
     """The knob values of every variant that accepts the task."""
-    return {name: family.space(task, hardware) for name, family in FAMILIES.items() if _takes(family, task)}
+    return {family.name: family.space(task, hardware) for family in _takers(task, hardware)}
 
 
 @lru_cache(maxsize=512)
 def candidates(task: Task, hardware: Hardware) -> tuple[Config, ...]:
     """Every valid configuration, the most promising first."""
-    configs = [c for family in FAMILIES.values() if _takes(family, task) for c in family.configs(task, hardware)]
+    configs = [c for family in _takers(task, hardware) for c in family.configs(task, hardware)]
     return tuple(sorted(configs, key=lambda config: estimate(task, config, hardware)))
 
 

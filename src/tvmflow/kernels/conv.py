@@ -54,6 +54,8 @@ class Conv(FusedTask):
     @property
     def least_error(self) -> float:
         """The noise of `winograd16` depends on the size of its transform, so its reference has none."""
+        if self.numbers in quantising.OPERANDS:  # a library may truncate its operands, or round its results
+            return 2.0 ** (-7 if self.numbers == "bfloat16_mma" else -9)
         return min(3e-3 * math.sqrt(self.channels), 0.1) if self.numbers == "winograd16" else super().least_error
 
     @property

@@ -43,6 +43,7 @@ class Family(ABC, Generic[T]):
     version: ClassVar[int] = 1
     # The number formats of the tasks that it may accept.
     formats: ClassVar[tuple[str, ...]] = ("float32",)
+    on_gpu: ClassVar[bool] = False
 
     @abstractmethod
     def accepts(self, task: Task) -> bool: ...

@@ -4,8 +4,10 @@ import math
 
 from tvmflow.kernels.attention import Attention
 from tvmflow.kernels.conv import Conv
+from tvmflow.kernels.cuda.family import capability
 from tvmflow.kernels.matmul import Matmul
 from tvmflow.kernels.microkernels import microkernel, microkernels
+from tvmflow.kernels.quantising import OPERANDS
 from tvmflow.kernels.task import Task
 from tvmflow.kernels.winograd import Winograd
 from tvmflow_runtime.hardware import Hardware
@@ -27,8 +29,11 @@ def suits_integer_depthwise(task: Conv) -> bool:
     return task.is_plain_depthwise and task.window[1] > 1 and math.prod(task.window) <= _MOST_DEPTHWISE_TAPS
 
 
-def formats_for(task: Task) -> tuple[str, ...]:
-    """A layer that is quantised already takes none."""
+def formats_for(task: Task, hardware: Hardware | None = None) -> tuple[str, ...]:
+    """A layer that is quantised already takes none. Without `hardware`, those of a processor."""
+    if hardware and hardware.gpu:
+        is_layer = type(task) is Conv and not task.is_depthwise
+        return tuple(OPERANDS) * (is_layer and capability(hardware.gpu) >= 80)
     if type(task) in (Matmul, Attention):
         return ("int16",)
     if type(task) is not Conv or task.grid or task.gathered:

@@ -6,7 +6,12 @@ import numpy as np
 
 from tvmflow.kernels.task import Array
 
-Numbers = Literal["float32", "int16", "float16", "winograd16", "bfloat16", "bfloat16_dot", "int8", "int4", "blockwise"]
+OnTensorCores = Literal["tf32", "float16_mma", "bfloat16_mma"]
+Numbers = Literal[
+    "float32", "int16", "float16", "winograd16", "bfloat16", "bfloat16_dot", "int8", "int4", "blockwise", OnTensorCores
+]
+# The formats of a GPU's tensor cores, the most exact first, and what each rounds weights and activations to.
+OPERANDS: dict[str, Numbers] = {"tf32": "tf32", "float16_mma": "float16", "bfloat16_mma": "bfloat16"}
 
 # Euclidean lengths of a pixel and of a filter's tap. By Cauchy-Schwarz, their product bounds an int32 sum.
 PIXEL_LENGTH, _TAP_LENGTH = 32760, 65000
@@ -34,8 +39,11 @@ class Grid(NamedTuple):
 
 def quantised_pixels(x: Array, numbers: Numbers) -> Array:
     """What is left of the values, when each pixel gets a scale of its own. Channels are last."""
-    if numbers == "bfloat16_dot":
-        return np.where(np.isnan(x), x, in_halves(x, "bfloat16"))
+    if numbers == "float16_mma":
+        with np.errstate(over="ignore"):
+            return x.astype(np.float16).astype(np.float32)
+    if numbers in ("bfloat16_dot", *OPERANDS):
+        return np.where(np.isnan(x), x, in_halves(x, numbers))
     if "int" not in numbers:
         return x
     x = x.astype(np.float32)
@@ -133,6 +141,9 @@ def in_halves(values: Array, numbers: Numbers) -> Array:
     """What is left of them in a float format."""
     if numbers == "float32":
         return values
+    if numbers == "tf32":  # ties go away from zero
+        return np.asarray((np.ascontiguousarray(values, np.float32).view(np.uint32) + 0x1000 >> 13 << 13).view("f4"))
+    numbers = OPERANDS.get(numbers, numbers)
     bits = as_halves(values, numbers)
     return (
         bits.view(np.float16).astype(np.float32) if numbers == "float16" else (bits.astype(np.uint32) << 16).view("f4")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tvmflow.kernels import cuda
 from tvmflow.kernels.append import Appending
 from tvmflow.kernels.attention import FusedAttention
 from tvmflow.kernels.bfloat16_dot import Bfloat16Dot
@@ -57,5 +58,6 @@ _ALL: list[Family[Any]] = [
     Resizing(),
     Chain(),
     Appending(),
+    *cuda.ALL,
 ]
 FAMILIES = {family.name: family for family in _ALL}

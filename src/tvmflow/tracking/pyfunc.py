@@ -37,7 +37,7 @@ def write(folder: Path, store_uri: str, manifest: Manifest, run_id: str) -> None
 
 class _Predictor:
     def __init__(self, store_uri: str) -> None:
-        self._model = opening.load(store_uri)
+        self._model = opening.load_to_serve(store_uri)
 
     def predict(self, inputs: Any, params: dict[str, Any] | None = None) -> dict[str, NDArray[Any]]:
         return self._model.run(inputs)

@@ -11,7 +11,8 @@ from typing import Any, Generic, TypeVar
 from numpy.random import Generator
 
 from tvmflow import kernels
-from tvmflow.compiler.backends import FAMILIES, backend_for
+from tvmflow.compiler.backends import backend_for
+from tvmflow.compiler.backends.families import Families
 from tvmflow.kernels import Config, Task
 from tvmflow.records import Trace
 from tvmflow_runtime.hardware import Hardware
@@ -171,7 +172,8 @@ class TraceSpace(Space[Trace]):
 
 
 def space_of(task: Task, hardware: Hardware, call: Callable[..., Any]) -> Space[Any]:
-    return _knob_space(task, hardware) if backend_for(task, hardware) is FAMILIES else TraceSpace(task, hardware, call)
+    has_knobs = isinstance(backend_for(task, hardware), Families)
+    return _knob_space(task, hardware) if has_knobs else TraceSpace(task, hardware, call)
 
 
 _knob_space = lru_cache(maxsize=256)(KnobSpace)

@@ -77,7 +77,7 @@ def build(site: Site, candidate: Candidate, cc: str | None) -> str:
     """Leave the candidate's library in the folder, and return the digest of its machine code."""
     _limit_memory(site)
     code = site.backend.object_code(site.task, candidate, site.hardware, "kernel")
-    objects = site.backend.objects([code], site.hardware)
+    objects = site.backend.objects([code], site.hardware, cc)
     link_kernel(objects, site.library(candidate), site.hardware, cc)
     return hashlib.sha256(b"".join(objects)).hexdigest()
 

@@ -29,7 +29,7 @@ def made_up_times(monkeypatch):
         return {layer: {name: SHARES[name] for name in own} for layer, own in measured(self, example).items()}
 
     monkeypatch.setattr(probe.Probe, "layer_seconds", layer_seconds)
-    monkeypatch.setattr(offers, "formats_for", lambda task: ("int16", "int8") if isinstance(task, Conv) else ())
+    monkeypatch.setattr(offers, "formats_for", lambda task, _: ("int16", "int8") if isinstance(task, Conv) else ())
     monkeypatch.setattr(offers, "_MODEL_DOUBT", 100)
 
 

@@ -35,7 +35,7 @@ class Backend(ABC):
     def object_code(self, task: Task, candidate: Candidate, hardware: Hardware, symbol: str) -> bytes:
         """The code of `symbol(*inputs, *packed, output)`, for `objects`. Call it in a child: it runs native code."""
 
-    def objects(self, codes: Sequence[bytes], hardware: Hardware) -> list[bytes]:
+    def objects(self, codes: Sequence[bytes], hardware: Hardware, cc: str | None = None) -> list[bytes]:
         """The object files to link: one for each kernel's code, and then any that they share."""
         return list(codes)
 

@@ -17,7 +17,12 @@ class BuiltKernels:
     """A choice that does not build has another in its place."""
 
     def __init__(
-        self, buckets: Sequence[Program], dynamic: Sequence[Program], config: PlanConfig, hardware: Hardware
+        self,
+        buckets: Sequence[Program],
+        dynamic: Sequence[Program],
+        config: PlanConfig,
+        hardware: Hardware,
+        cc: str | None = None,
     ) -> None:
         fixed = [program for program in buckets if not program.is_dynamic]
         with isolation.building():
@@ -34,7 +39,7 @@ class BuiltKernels:
         self.by_symbol: dict[str, Choice] = {choice.symbol: choice for choice, _ in compiled}
         codes = {choice.symbol: code for choice, code in compiled}
         with isolation.building():
-            linkable = isolation.call(lowering_for(hardware).objects, list(codes.values()), hardware)
+            linkable = isolation.call(lowering_for(hardware).objects, list(codes.values()), hardware, cc)
         self.objects = {f"{stem}.o": code for stem, code in zip([*codes, "device_code"], linkable, strict=False)}
 
     def cases(self, step: Instruction) -> list[Case]:

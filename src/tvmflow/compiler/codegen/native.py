@@ -21,7 +21,7 @@ _LINK_OPTIONS = ("-Wl,-Bsymbolic,-z,now,-z,noexecstack,--as-needed", "-pthread",
 def runtime_objects(hardware: Hardware, cc: str | None, host: bool = True) -> dict[str, bytes]:
     """What kernels need around them, and with `host` what a host program does."""
     backend = lowering_for(hardware)
-    groups = {"kernel_support.o": backend.kernel_sources}
+    groups = {"kernel_support.o": backend.kernel_sources + (() if host else backend.trial_sources)}
     if host:
         groups["host.o"] = ("host.c", "steps.c", "stream.c", "tokens.c", "tvm_entry.c", *backend.host_sources)
     compiler = tuple(linker(hardware.architecture, cc))

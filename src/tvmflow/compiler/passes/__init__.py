@@ -25,9 +25,10 @@ def make_plan(
     fragile_outputs: bool = False,
     is_region: bool = False,
     state: Mapping[str, str] = {},
+    on_gpu: bool = False,
 ) -> Plan:
     """Plan a model that the frontend has cleaned. `state` has the input that each output of state feeds."""
-    graph = Graph(model, state)
+    graph = Graph(model, state, on_gpu)
     after_pass("import", graph)
     sensitivity.mark_exact(graph)
     uses_families = options.kernels != "stock" and options.opt_level > 0

@@ -42,8 +42,8 @@ class Node:
 
 
 class Graph:
-    def __init__(self, model: onnx.ModelProto, state: Mapping[str, str] = {}) -> None:
-        self.model, graph = model, model.graph
+    def __init__(self, model: onnx.ModelProto, state: Mapping[str, str] = {}, on_gpu: bool = False) -> None:
+        self.model, graph, self.on_gpu = model, model.graph, on_gpu
         # The input that each output of state feeds.
         self.state = state
         self.inputs = tuple(value.name for value in graph.input)

@@ -9,9 +9,9 @@ from tvmflow.compiler.passes.ir import Graph, Node
 
 
 def merge_projections(graph: Graph) -> None:
-    """Only in a model with a cache: on many rows, one layer is no faster than three."""
+    """On a processor only in a model with a cache: on many rows, one layer is no faster there than three."""
     alike: dict[object, list[Node]] = defaultdict(list)
-    for node in graph.nodes("dense") if graph.nodes("append") else ():
+    for node in graph.nodes("dense") if graph.on_gpu or graph.nodes("append") else ():
         # One that is split into heads has no epilogue to lose.
         if graph.only_user(node.output, "Reshape") and "grid" not in node.attributes["fields"]:
             kinds = [(array.shape[1:], array.dtype) for array in _arrays(node)]

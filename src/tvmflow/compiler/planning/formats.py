@@ -90,7 +90,9 @@ def _steering(program: Program, outputs: set[str], layers: set[str]) -> set[str]
 
 
 def _in_format(step: KernelStep, name: str, hardware: Hardware) -> KernelStep:
-    return replace(step, task=with_format(step.task, name, hardware)) if name in formats_for(step.task) else step
+    if name not in formats_for(step.task, hardware):
+        return step
+    return replace(step, task=with_format(step.task, name, hardware))
 
 
 def _rewritten(program: Program, change: Callable[[KernelStep], Sequence[KernelStep]]) -> Program:

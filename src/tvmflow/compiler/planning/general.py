@@ -4,7 +4,6 @@ import logging
 
 import onnx
 
-from tvmflow.compiler.backends import lowering_for
 from tvmflow.compiler.frontend import Imported
 from tvmflow.compiler.frontend.buckets import declared_shape
 from tvmflow.compiler.frontend.checks import index_ranges_of
@@ -16,17 +15,12 @@ from tvmflow.compiler.options import CompileOptions, parse_range
 from tvmflow.compiler.sizes import expression, symbols
 from tvmflow.support.errors import UnsupportedError
 from tvmflow_runtime.general import General, Output, Range
-from tvmflow_runtime.hardware import Hardware
 
 log = logging.getLogger(__name__)
 
 
-def general_model(imported: Imported, hardware: Hardware, options: CompileOptions) -> onnx.ModelProto | None:
+def general_model(imported: Imported, options: CompileOptions) -> onnx.ModelProto | None:
     """The model cleaned with symbols, whose typical sizes are the largest bucket's. None if it gets no such build."""
-    if not lowering_for(hardware).builds_for_any_size:
-        if options.wants_general:
-            raise UnsupportedError("a general build is for CPUs only: use buckets on a GPU")
-        return None
     shapes = (declared_shape(value) for value in real_inputs(imported.original.graph))
     is_open = any(shape is None or str in map(type, shape) for shape in shapes)
     if options.wants_general and not is_open:

@@ -98,7 +98,9 @@ def make_program(
 ) -> Program:
     """`within` is the step whose region the model is."""
     is_fragile = bool(within and within.is_fragile)
-    plan = passes.make_plan(model, options, fragile_outputs=is_fragile, is_region=bool(within), state=state)
+    plan = passes.make_plan(
+        model, options, fragile_outputs=is_fragile, is_region=bool(within), state=state, on_gpu=bool(hardware.gpu)
+    )
     checks = checks_of(model)
     outputs = _types(value for value in model.graph.output if value.name not in checks)
     program = Program(_types(model.graph.input), outputs, checks=checks, index_ranges=index_ranges_of(model))
@@ -136,8 +138,9 @@ def make_program(
 
 def make_general(imported: Imported, hardware: Hardware, options: CompileOptions) -> Program | None:
     """The program for all sizes. One that nobody asked for is left out, with a warning, if it cannot be made."""
+    options = resolve(options, hardware)
     try:
-        if (model := general_model(imported, hardware, options)) is None:
+        if (model := general_model(imported, options)) is None:
             return None
         return replace(make_program(model, hardware, options, state=imported.state), general=describe(model, options))
     except InputError as error:

@@ -12,6 +12,7 @@ from tvmflow import kernels
 from tvmflow.kernels import Config, OpenTask, Task, matvec, streaming
 from tvmflow.kernels.blockwise import Blockwise
 from tvmflow.kernels.conv import Conv
+from tvmflow.kernels.cuda.family import CudaFamily
 from tvmflow.kernels.matmul import Matmul
 from tvmflow.kernels.open_task import Path, leaves
 from tvmflow.kernels.split_attention import SplitAttention
@@ -28,6 +29,8 @@ _LADDER = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 _SLOWDOWN = 1.1
 # How much faster a second layout must be on small inputs.
 _GAIN = 1.4
+# On a GPU, a configuration serves up to this many times its usual points.
+_GROWTH = 4
 _IN_PLACE = (matvec.VectorProduct.name, matvec.VectorAttention.name, SplitAttention.name)
 
 
@@ -55,10 +58,27 @@ def variants(task: OpenTask, preferred: Config, hardware: Hardware, max_inexactn
 def _variants(task: OpenTask, preferred: Config, hardware: Hardware, max_inexactness: float) -> tuple[Variant, ...]:
     if kernels.inexactness(task.task, preferred) > max_inexactness:
         preferred = kernels.default(task.task, hardware, max_inexactness)
+    if hardware.gpu:
+        return _on_gpu(task, preferred, hardware)
     if isinstance(task.task, Matmul):
         return _of_product(task, preferred, hardware)
     if isinstance(task.task, Conv) and _row_holes(task):
         return _of_layer(task, preferred, hardware)
+    return (Variant(preferred, None, task),)
+
+
+def _on_gpu(task: OpenTask, preferred: Config, hardware: Hardware) -> tuple[Variant, ...]:
+    """What spreads a few rows over the whole device wastes it on many. NVIDIA's libraries are planned for one size."""
+    family = kernels.FAMILIES[preferred.variant]
+    assert isinstance(family, CudaFamily)
+    if not family.takes_open_sizes:
+        preferred = kernels.default(task.task, hardware, 0)
+    most = _GROWTH * _usual_points(task) if _row_holes(task) else 0
+    large = most and _resized(task, max(_GROWTH * most, _MANY))
+    if large:
+        config = kernels.default(large.task, hardware, 0)
+        if kernels.estimate(large.task, preferred, hardware) > _GAIN * kernels.estimate(large.task, config, hardware):
+            return Variant(preferred, most, task), Variant(config, None, large)
     return (Variant(preferred, None, task),)
 
 

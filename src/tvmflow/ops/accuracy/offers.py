@@ -32,7 +32,7 @@ def offers_of(programs: Sequence[Program], hardware: Hardware, keep_sizes: bool 
     offers = {}
     for layer in dict.fromkeys(step.name for step in steps):
         if layer not in steering and cycles[task := tasks[layer]] >= least:
-            names = [name for name in formats_for(task) if is_native(name, hardware)]
+            names = [name for name in formats_for(task, hardware) if is_native(name, hardware)]
             offer = {FLOAT: task} | {name: with_format(task, name, hardware) for name in names}
             modelled = {name: _cycles(variant, hardware) for name, variant in offer.items()}
             offers[layer] = {name: offer[name] for name in worthwhile(modelled, _MODEL_DOUBT)}

@@ -1,6 +1,6 @@
 """The first visible GPU, through TVM's runtime and without the compiler. All work goes to the default stream."""
 
-import time
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tvmflow.support.errors import DeviceError
 from tvmflow.targets import tvm_runtime
+from tvmflow.targets.cuda import libraries
 from tvmflow.targets.cuda.card import Card
 from tvmflow_runtime.session import aligned
 
@@ -39,13 +40,27 @@ def _named_faults() -> Iterator[None]:
 
 
 @_named_faults()
-def upload(array: NDArray[Any]) -> Any:
-    """A flat copy on the device."""
+def upload(array: NDArray[Any], shape: tuple[int, ...] | None = None) -> Any:
+    """A copy on the device, flat unless it is given a shape."""
     flat = np.array(array, order="C", copy=None if array.flags.writeable else True).reshape(-1)
-    tensor = _empty(flat.shape, tvm_ffi.dtype(flat.dtype.name))
+    tensor = _empty(flat.shape if shape is None else shape, tvm_ffi.dtype(flat.dtype.name))
     _copy(tvm_runtime.tensor(flat.view(np.uint8)), tensor)
     synchronize()
     return tensor
+
+
+@_named_faults()
+def empty(shape: Sequence[int], dtype: str) -> Any:
+    return _empty(tuple(shape), tvm_ffi.dtype(dtype))
+
+
+def download(tensor: Any) -> NDArray[Any]:
+    """A flat copy in main memory."""
+    dtype = np.dtype(str(tensor.dtype))
+    memory = aligned([math.prod(tensor.shape) * dtype.itemsize])
+    _copy(tensor, tvm_runtime.tensor(memory))
+    synchronize()
+    return memory.view(dtype)
 
 
 def synchronize() -> None:
@@ -60,28 +75,21 @@ class BoundKernel:
         # Until the kernel is called, a fault is the device's and says nothing about the candidate.
         if not local_gpu().arch:
             raise DeviceError(f"this machine has {local_gpu().absence}")
-        self._kernel = tvm_ffi.load_module(str(library))["kernel"]
         self._tensors = [upload(array) for array in arrays]
-        self._dtype, self._nbytes = arrays[-1].dtype, arrays[-1].nbytes
+        libraries.preload(library.read_bytes())
+        self._module = tvm_ffi.load_module(str(library))
 
     def __call__(self) -> None:
-        self.seconds(1)
+        self._module["kernel"](*self._tensors)
+        synchronize()
 
     def seconds(self, number: int) -> float:
-        """Per call, over `number` calls that are queued together, as a model's are."""
-        synchronize()
-        start = time.perf_counter()
-        for _ in range(number):
-            self._kernel(*self._tensors)
-        synchronize()
-        return (time.perf_counter() - start) / number
+        """Per call, over at least `number` calls inside graphs, as a bucket's are. It has been called before."""
+        return 1e-12 * int(self._module["picoseconds"](number, *self._tensors))
 
     def output(self) -> NDArray[Any]:
         """The last argument, flat."""
-        memory = aligned([self._nbytes])
-        _copy(self._tensors[-1], tvm_runtime.tensor(memory))
-        synchronize()
-        return memory.view(self._dtype)
+        return download(self._tensors[-1])
 
 
 def _empty(shape: tuple[int, ...], dtype: Any) -> Any:

@@ -22,12 +22,13 @@ def check_compiler(gpu: Gpu) -> None:
         raise UnsupportedError(f"this nvcc cannot build for {gpu.arch}; it knows {', '.join(known)}")
 
 
-def make_cubin(source: str, gpu: Gpu) -> bytes:
+def make_cubin(source: str, gpu: Gpu, headers: Path | None = None) -> bytes:
     """Not through TVM's own call of nvcc, which turns on fast math and so gives up accuracy."""
     with tempfile.TemporaryDirectory(prefix="tvmflow-") as folder:
         Path(folder, "kernels.cu").write_text(source)
+        options = ["-std=c++17", f"-I{headers}"] if headers else []
         try:
-            _run("--cubin", f"-arch={gpu.arch}", "-w", "-o", "kernels.cubin", "kernels.cu", folder=folder)
+            _run("--cubin", f"-arch={gpu.arch}", *options, "-w", "-o", "kernels.cubin", "kernels.cu", folder=folder)
         except TvmflowError:
             check_compiler(gpu)
             raise

@@ -9,30 +9,67 @@ import numpy as np
 import pytest
 
 from tests import CHECKOUT
-from tests.compiler.backends.cuda import emulator
+from tests.compiler.backends.cuda import emulator, kernel_cases, on_device
 from tests.servers import require
+from tvmflow import kernels
 from tvmflow.support import isolation
 from tvmflow.support.errors import DeviceError
 from tvmflow.targets import cuda
-from tvmflow.targets.cuda import card, device
+from tvmflow.targets.cuda import card, device, libraries
+
+slow = pytest.mark.slow
 
 
-def run_scenarios(folder, environment):
-    command = [sys.executable, "-m", "tests.compiler.backends.cuda.on_device", folder]
+@pytest.fixture(scope="module")
+def emulated(tmp_path_factory):
+    require("g++")
+    return emulator.install(tmp_path_factory.mktemp("emulator"))
+
+
+@pytest.fixture(scope="module")
+def real():
+    if not (gpu := isolation.call(cuda.local_gpu)).arch:
+        pytest.skip(f"this machine has {gpu.absence}")
+    return {}
+
+
+def run(module, environment, *arguments):
+    command = [sys.executable, "-m", f"tests.compiler.backends.cuda.{module}", *arguments]
     subprocess.run(command, env=os.environ | environment, cwd=CHECKOUT, check=True)
 
 
-@pytest.mark.slow
-def test_on_the_emulator(tmp_path):
-    require("g++")
-    run_scenarios(tmp_path, emulator.install(tmp_path))
+def need_libraries():
+    if not (libraries.CUBLASLT.path and libraries.CUDNN.path):
+        pytest.skip("cuBLASLt and cuDNN are not installed: pip install nvidia-cublas nvidia-cudnn-cu13")
 
 
-@pytest.mark.gpu
-def test_on_a_gpu(tmp_path):
-    if not (gpu := isolation.call(cuda.local_gpu)).arch:
-        pytest.skip(f"this machine has {gpu.absence}")
-    run_scenarios(tmp_path, {})
+def test_tensor_cores_and_attention_on_the_emulator(emulated, tmp_path):
+    run("kernel_cases", emulated, tmp_path, "1:2", "tiles-float16_mma", "tiles-transposed", "attention")
+
+
+@pytest.mark.parametrize(
+    "where", [pytest.param("emulated", marks=slow), pytest.param("real", marks=pytest.mark.gpu)], scope="module"
+)
+class TestOnADevice:
+    @pytest.fixture
+    def environment(self, where, request):
+        return request.getfixturevalue(where)
+
+    def test_random_kernels_match_the_reference(self, environment, tmp_path):
+        run("kernel_cases", environment, tmp_path, f"0:{os.environ.get('KERNEL_TEST_SEEDS', 4)}")
+
+    def test_kernels_of_the_libraries_match_the_reference(self, environment, tmp_path):
+        need_libraries()
+        run("kernel_cases", environment, tmp_path, "0:3", *kernel_cases.LIBRARY_KINDS)
+
+    @pytest.mark.parametrize("name", on_device.SCENARIOS)
+    def test_scenario(self, environment, name, tmp_path):
+        run("on_device", environment, tmp_path, name)
+
+
+def test_every_family_is_drawn():
+    drawn = {variant for variant, _ in (kernel_cases.KINDS | kernel_cases.LIBRARY_KINDS).values()}
+    assert drawn == {name for name, family in kernels.FAMILIES.items() if family.on_gpu}
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tvmflow.compiler.backends import stock
+from tvmflow.compiler.backends.cuda.families import CudaFamilies, is_of_a_family
 from tvmflow.compiler.backends.stock.backend import TvmLowering
 from tvmflow.compiler.backends.stock.steps import Lowered
 from tvmflow.compiler.passes import StockStep
@@ -15,13 +16,12 @@ from tvmflow_runtime.hardware import Hardware
 
 
 class Cuda(TvmLowering):
-    # CUDA's driver and compiler reserve far more than they use.
-    bears_memory_limit = False
-    # Each check makes a CUDA context, of hundreds of megabytes on the device.
-    checks_in_parallel = False
-    builds_for_any_size = False
+    bears_memory_limit, checks_in_parallel = CudaFamilies.bears_memory_limit, CudaFamilies.checks_in_parallel
+    # Beside the families' kernels, DLight's untuned schedules add up.
+    is_cheap_to_search = True
+    host_sources, kernel_sources, trial_sources = ("replay.c",), ("cuda.c", "packed.c"), ("gpu_trial.c",)
     # What else the kernels call, TVM's runtime defines as the library is loaded.
-    host_sources, kernel_sources, link_options = ("cuda.c", "packed.c"), (), ()
+    link_options = ()
 
     def check_tools(self, hardware: Hardware) -> None:
         assert hardware.gpu
@@ -39,10 +39,13 @@ class Cuda(TvmLowering):
         with isolation.building():
             return compiling.compile_kernel(task, hardware, candidate.json, symbol)
 
-    def objects(self, codes: Sequence[bytes], hardware: Hardware) -> list[bytes]:
+    def objects(self, codes: Sequence[bytes], hardware: Hardware, cc: str | None = None) -> list[bytes]:
+        """A whole build's codes come here, those of the families too."""
         from tvmflow.compiler.backends.cuda import compiling
 
-        return compiling.objects(codes, hardware)
+        own = iter(CudaFamilies().objects(list(filter(is_of_a_family, codes)), hardware, cc))
+        lowered = iter(compiling.objects((code for code in codes if not is_of_a_family(code)), hardware))
+        return [*(next(own if is_of_a_family(code) else lowered) for code in codes), *lowered]
 
     def sources(self, task: Task, candidate: Candidate, hardware: Hardware, symbol: str) -> dict[str, str]:
         return {"tir": task.computation}

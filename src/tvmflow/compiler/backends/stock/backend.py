@@ -18,11 +18,10 @@ class TvmLowering(Backend):
     # MetaSchedule's space starts far from its best, and takes many more trials to get there.
     convergence = 1
     is_cheap_to_search = False
-    # Whether a model can have a general build beside its buckets.
-    builds_for_any_size = True
-    # Of the runtime's C sources: the device's part of the host program, and what kernels call.
+    # Of the runtime's C sources: the device's part of the host program, what kernels call, and what times one alone.
     host_sources: tuple[str, ...] = ("cpu.c",)
     kernel_sources: tuple[str, ...] = ("pool.c", "stand_ins.c", "top_k.c", "packed.c")
+    trial_sources: tuple[str, ...] = ()
     link_options: tuple[str, ...] = ("-Wl,-z,defs",)
 
     def check_tools(self, hardware: Hardware) -> None:

@@ -1,5 +1,6 @@
 """Takes nvcc's place. Its "cubin" is a length, then a library with a `launch_NAME` for each kernel."""
 
+import os
 import re
 import subprocess
 import sys
@@ -17,10 +18,13 @@ source = re.sub(
     r"(__asm__|asm) (__volatile__|volatile)\(\s*\"cp\.async\.(commit|wait)_group.*?\);", "", source, flags=re.DOTALL
 )
 for name, body in re.findall(r"(\w+)\([^()]*\) \{\n(.*?)^\}", source, re.DOTALL | re.MULTILINE):
-    if re.search(rf"__global__ void (__launch_bounds__\(\d+\) )?{name}\(", source):
-        waits = int("__syncthreads" in body or "__shfl" in body)
-        source += f'\nextern "C" void launch_{name}(const unsigned* d, void** a) {{ launch({name}, d, a, {waits}); }}'
-header = str(Path(globals()["HERE"], "device.h"))
-command = ["g++", "-std=c++17", "-shared", "-fPIC", "-w", "-include", header, "-o", output, "-x", "c++", "-"]
+    if re.search(rf"__global__ void (__launch_bounds__\([\d, ]+\) )?{name}\(", source):
+        waits = bool(re.search(r"__syncthreads|__shfl|multiply_tile<|attend<|Group<\d+, (?!1,)", body))
+        source += f"\nLAUNCH({name}, {int(waits)})"
+# The emulator's folder comes first, for its primitives.cuh. A misaligned vector faults, as on a GPU.
+here, folders = globals()["HERE"], [argument for argument in sys.argv if argument.startswith("-I")]
+options = [f"-I{here}", *folders, "-include", f"{here}/device.h", *os.environ.get("EMULATOR_FLAGS", "").split()]
+options += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-fno-strict-aliasing", "-fno-gnu-unique"]
+command = ["g++", "-std=c++17", "-shared", "-fPIC", "-w", *options, "-o", output, "-x", "c++", "-"]
 subprocess.run(command, input=source, text=True, check=True)
 output.write_bytes(output.stat().st_size.to_bytes(8, "little") + output.read_bytes())
