@@ -10,7 +10,7 @@ from importlib import metadata, resources
 from pathlib import Path
 
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: tvmflow\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-_SUFFIXES = (".py", ".typed", ".j2", ".c", ".h")
+_SUFFIXES = (".py", ".typed", ".j2", ".c", ".h", ".cuh")
 
 
 @cache
