@@ -100,9 +100,13 @@ def checked_bytes(folder: Path, manifest: Manifest, name: str) -> bytes:
     return content
 
 
+def original_names(manifest: Manifest) -> set[str]:
+    return {name for name in manifest.files if Path(name).parent == Path(ORIGINAL).parent}
+
+
 def original_path(folder: Path, manifest: Manifest) -> Path:
     """The model that the bundle was built from, with its external data checked too."""
-    check_files(folder, manifest, {ORIGINAL, *(n for n in manifest.files if Path(n).parent == Path(ORIGINAL).parent)})
+    check_files(folder, manifest, {ORIGINAL, *original_names(manifest)})
     return folder / ORIGINAL
 
 

@@ -51,7 +51,8 @@ class Model:
         manifest = self.manifest
         if obstacle := this_machine().obstacle(manifest.hardware, manifest.cpu_features):
             raise UnsupportedError(f"{manifest.name} was {obstacle}")
-        files.check_files(self.folder, manifest, manifest.files)
+        # The original model is as large as the weights, and `original()` checks it when it is wanted.
+        files.check_files(self.folder, manifest, manifest.files.keys() - files.original_names(manifest))
 
     def _load(self) -> Library:
         if self.manifest.hardware.gpu:

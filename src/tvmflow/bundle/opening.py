@@ -8,7 +8,7 @@ from pathlib import Path
 from tvmflow import store
 from tvmflow.support.errors import InputError, UnsupportedError
 from tvmflow.support.settings import Settings
-from tvmflow_runtime import verification
+from tvmflow_runtime import files, verification
 from tvmflow_runtime.manifest import FORMAT_VERSION, OBJECTS, SAMPLES, Manifest
 from tvmflow_runtime.model import Model
 
@@ -41,6 +41,7 @@ def load_to_serve(uri: str | os.PathLike[str], threads: int | None = None) -> Mo
 
 def open_folder(folder: Path, threads: int | None = None) -> Model:
     manifest = Manifest.read(folder)
+    files.check_files(folder, manifest, files.original_names(manifest))  # the rest, as it loads
     if manifest.format_version == FORMAT_VERSION and not manifest.hardware.gpu:
         return Model(folder, threads)
     from tvmflow.bundle.format_1_vm import VmModel

@@ -1,20 +1,17 @@
 """A bundle's kernels under today's host program: for format 1, whose library needs TVM, and for exports."""
 
-import hashlib
 import io
 import json
 import struct
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tvmflow.compiler.codegen import host_program, library, native
+from tvmflow.support.code_cache import cached_code
 from tvmflow.support.errors import TvmflowError
-from tvmflow.support.files import replacing
-from tvmflow.support.settings import Settings
 from tvmflow_runtime import files
 from tvmflow_runtime.general import General
 from tvmflow_runtime.manifest import BYTECODE, FORMAT_VERSION, GRAPH, LIBRARY, OBJECTS, Manifest
@@ -33,22 +30,14 @@ def current_library(folder: Path, manifest: Manifest, cc: str | None = None) -> 
     if manifest.format_version == FORMAT_VERSION:
         return files.checked_bytes(folder, manifest, LIBRARY)
     source = host_program.host_source(manifest, _graph(folder, manifest))
-    key = hashlib.sha256(f"{native.sources_digest()}{manifest.files[OBJECTS]}{source}".encode()).hexdigest()
-    kept = Settings().home / "cache/libraries" / key
-    with suppress(OSError):
-        digest, _, code = kept.read_bytes().partition(b"\n")
-        if digest.decode("latin-1") == hashlib.sha256(code).hexdigest():
-            with suppress(OSError):
-                kept.touch()  # prune goes by the last use
-            return code
-    with tempfile.TemporaryDirectory(prefix="tvmflow-") as scratch:
-        native.link_library(
-            object_files(folder, manifest, cc).values(), path := Path(scratch, LIBRARY), manifest.hardware, cc
-        )
-        code = path.read_bytes()
-    with suppress(OSError), replacing(kept) as partial:
-        partial.write_bytes(f"{hashlib.sha256(code).hexdigest()}\n".encode() + code)
-    return code
+
+    def relink() -> bytes:
+        with tempfile.TemporaryDirectory(prefix="tvmflow-") as scratch:
+            path = Path(scratch, LIBRARY)
+            native.link_library(object_files(folder, manifest, cc).values(), path, manifest.hardware, cc)
+            return path.read_bytes()
+
+    return cached_code(f"{native.sources_digest()}{manifest.files[OBJECTS]}{source}", relink)
 
 
 def _graph(folder: Path, manifest: Manifest) -> dict[str, Any]:

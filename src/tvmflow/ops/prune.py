@@ -33,7 +33,7 @@ _IMPORT_SECONDS = 3600.0
 _DIGEST, _SIGNAL = re.compile(r"[0-9a-f]{64}"), re.compile(r"searches/[0-9a-f]{32}(/stop)?")
 _IN_THE_HOME: tuple[tuple[Kind, str, str], ...] = (
     ("cache", "an unused local copy", "cache/folders/*"),
-    ("cache", "an unused relinked library", "cache/libraries/*"),
+    ("cache", "unused machine code", "cache/libraries/*"),
     ("cache", "a model that was downloaded from S3", "downloads/**/*"),
     ("report", "a copy of a run's report", f"reports/{'[0-9a-f]' * 32}.html"),
     ("failure", "a model that reproduces a failed verification", f"failures/{'[0-9a-f]' * 16}"),

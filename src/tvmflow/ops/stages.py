@@ -43,7 +43,7 @@ from tvmflow_runtime.seeds import without_seed
 from tvmflow_runtime.verification import DEFAULT_RTOL
 
 log = logging.getLogger(__name__)
-_BENCHMARK_SECONDS, _LEAST_BENCHMARK_SECONDS = 2.0, 0.15
+_BENCHMARK_SECONDS, _LEAST_BENCHMARK_SECONDS = 2.0, 0.05
 # A short model is timed as well by this many runs as by more.
 _ENOUGH_RUNS = 500
 

@@ -1,14 +1,16 @@
 """Compiles the runtime's C sources, and links libraries with them."""
 
 import hashlib
+import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from pathlib import Path
 
 from tvmflow.compiler.backends import lowering_for
 from tvmflow.support import isolation
+from tvmflow.support.code_cache import cached_code
 from tvmflow.targets.linking import link, linker, run_compiler
 from tvmflow_runtime.hardware import Hardware
 
@@ -50,10 +52,11 @@ def sources_digest() -> str:
 @cache
 def _compiled(compiler: tuple[str, ...], sources: tuple[str, ...]) -> bytes:
     arguments = [str(SOURCES / name) for name in sources]
-    if not isolation.client.current:
-        return _compile(compiler, arguments)
-    # Each trial is a process of its own.
-    return isolation.remembered((compiler, sources), lambda: _compile(compiler, arguments))
+    installed = Path(shutil.which(compiler[0]) or compiler[0]).stat()
+    key = f"{sources_digest()}{sources}{compiler}{_OPTIONS}{installed.st_size} {installed.st_mtime_ns}"
+    compile_ = partial(cached_code, key, partial(_compile, compiler, arguments))
+    # Each trial is a process of its own, and the home may be read-only.
+    return isolation.remembered(key, compile_) if isolation.client.current else compile_()
 
 
 def _compile(compiler: Sequence[str], arguments: Sequence[str], source: str = "", folder: Path | None = None) -> bytes:

@@ -29,6 +29,8 @@ from tvmflow_runtime.seeds import without_seed
 _ROUNDS = 3
 _PAIRS = 16
 _TURN_SECONDS = 0.015
+# More runs in a turn find no quicker one.
+_ENOUGH_RUNS = 50
 # Beside a run as long as this, filling the caches does not count.
 _LONG_RUN_SECONDS = 0.25
 # The chance that noise alone puts the true speedup below the stated range, or above it.
@@ -115,7 +117,8 @@ def timed_pairs(
     def turn(model: Model) -> float:
         if (first := place.turn(model, inputs, 0)) > _LONG_RUN_SECONDS:
             return first
-        return min(first, place.turn(model, inputs, _TURN_SECONDS - first, 1 if first > _TURN_SECONDS else 4))
+        seconds = min(_TURN_SECONDS - first, _ENOUGH_RUNS * first)
+        return min(first, place.turn(model, inputs, seconds, 1 if first > _TURN_SECONDS else 4))
 
     turns = take_turns({"ours": partial(turn, challenger), "theirs": partial(turn, champion)})
     # The first pair warms up.
