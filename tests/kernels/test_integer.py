@@ -8,10 +8,14 @@ from tests.kernels.random_tasks import conv, depthwise, lowered_case
 from tests.kernels.running import run_kernel, run_open_kernel
 from tests.kernels.test_families import SEEDS, OtherVectors
 from tvmflow import kernels, targets
+from tvmflow.compiler.passes.chains import Chain
 from tvmflow.kernels import OpenTask, Task, exact_winograd
 from tvmflow.kernels.conv import Conv
+from tvmflow.kernels.elementwise import Elementwise
 from tvmflow.kernels.formats import FORMATS, formats_for, with_format
+from tvmflow.kernels.integer_staging import is_stem
 from tvmflow.kernels.quantising import Grid
+from tvmflow.kernels.task import Access
 
 DENSE = Conv(rank=0, size=(1, 11), channels=200, filters=40)
 IMAGE = Conv(rank=2, size=(21, 20), channels=40, filters=24, window=(3, 3), pads_before=(1, 1), pads_after=(1, 1))
@@ -57,6 +61,46 @@ def test_a_quantised_layer_gives_the_float_result(bits, zero, seed):
     task = _layer(rng).model_copy(update={"grid": Grid(0.037, zero, True), "prologue": ()})
     config = rng.choice([c for c in kernels.candidates(task, hardware) if c.knobs.get("bits") == bits])
     assert _error(task, config, hardware, *task.sample(np.random.default_rng(seed))) < 5e-6
+
+
+@pytest.mark.parametrize("seed", range(2 * SEEDS))
+def test_a_quantised_stem_gives_the_float_result(seed):
+    rng, hardware = random.Random(seed), _machine(seed)
+    fields = {"grid": Grid(0.037, rng.choice([0, 114]), False), "prologue": (), "planar": seed % 2 == 0}
+    tasks = (_layer(rng).model_copy(update={**fields, "channels": rng.randint(1, 4)}) for _ in range(100))
+    task = next(filter(is_stem, tasks))
+    config = rng.choice([c for c in kernels.candidates(task, hardware) if c.variant == "integer"])
+    assert _error(task, config, hardware, *task.sample(np.random.default_rng(seed))) < 5e-6
+
+
+def test_a_quantised_stem_takes_any_size():
+    task, host = (
+        IMAGE.model_copy(update={"grid": Grid(0.037, 114, False), "channels": 3, "planar": True}),
+        targets.host(2),
+    )
+    open_task = OpenTask(task, ((("size", 0),), (("size", 1),)))
+    config = next(c for c in kernels.candidates(task, host) if c.variant == "integer")
+    calls = [(sizes, *open_task.at(sizes).sample(np.random.default_rng(0))) for sizes in ([1, 1], [5, 37], [40, 9])]
+    for (sizes, *sample), y in zip(calls, run_open_kernel(open_task, config, host, calls), strict=True):
+        np.testing.assert_allclose(y, open_task.at(sizes).reference(*sample), atol=1e-5)
+
+
+@pytest.mark.parametrize(("zero", "low", "high"), [(0, 0, 255), (131, 0, 255), (-3, -128, 127), (40000, 0, 65535)])
+@pytest.mark.parametrize("step", [0.1, 0.0186584, 3.0, 1.0, 1e-7])
+def test_a_fused_quantiser_gives_the_bits_of_the_division(step, zero, low, high):
+    chain, step = Chain(), np.float32(step)
+    level = chain.term("round", chain.term("div", chain.term("x"), chain.const(step)))
+    level = chain.clamped(chain.term("add", level, chain.const(zero)), low, high)
+    steps = chain.formula(chain.term("sub", level, chain.const(zero)))
+    ties = ((np.arange(low - zero - 2, high - zero + 2) + 0.5) * step).astype(np.float32)
+    near = (ties.view(np.int32)[:, None] + np.arange(-12, 13, dtype=np.int32)).view(np.float32)
+    x = np.concatenate([near.ravel(), np.array([0, -0.0, -1e-45, 3e38, -3e38, np.inf, -np.inf, np.nan], np.float32)])
+    whole, host = Access(x.size, (1,)), targets.host(1)
+    task = Elementwise(shape=x.shape, tensors=(whole,), target=whole, steps=steps)
+    y = run_kernel(task, kernels.default(task, host), host, [x])
+    with np.errstate(over="ignore"):
+        expected = (np.rint(x / step) + zero).clip(low, high) - zero
+    assert y[:-1].tobytes() == expected[:-1].tobytes() and np.isnan(y[-1])
 
 
 def test_the_largest_bytes_do_not_saturate():

@@ -87,7 +87,7 @@ class _Kernel:
 
     def _finish(self, results: list[list[Expr]], first_row: Index, strip: Index) -> None:
         code, lanes, filters, vectors = self.code, self.code.lanes, self.task.filters, self.vectors
-        saved = code.local(len(results) * vectors * lanes)
+        saved = code.aligned_local(len(results) * vectors * lanes)
         for number, value in enumerate(itertools.chain.from_iterable(results)):
             (saved + number * lanes).store(value)
 

@@ -144,6 +144,8 @@ class Code:
 
     def aligned_local(self, size: int) -> Pointer:
         """TVM aligns the stack's arrays to 16 bytes, so each vector of AVX-512 could straddle two cache lines."""
+        if self.hardware.registers <= 16:
+            return self.local(size)
         api, room = tir.api(), self.local(size + 16)
         address = api.reinterpret(tir.INDEX, api.address_of(room.load()))
         return self.pin(room + (-tir.div(address, 4) & tir.index(15)))

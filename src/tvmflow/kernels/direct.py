@@ -185,7 +185,7 @@ class WindowKernel:
         code, finish = self.code, self.arguments.finish
         if self.arguments.is_long:
             # One copy of a long epilogue, with all registers to itself.
-            sums = code.local(rows * tile.width)
+            sums = code.aligned_local(rows * tile.width)
             tile.store(sums, tile.width)
             if not self.task.transposed and columns % code.lanes == 0:
 

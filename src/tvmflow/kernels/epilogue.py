@@ -98,8 +98,10 @@ class Arguments:
 
     def finish_all(self, results: Sequence[tuple[Index, Index, Expr]]) -> None:
         """Like `finish` on each, but a few at a time as one wide vector, so that their long chains overlap."""
-        for first in range(0, len(results), self.together):
-            group = results[first : first + self.together]
+        while results:
+            # LLVM would put any other number of vectors together through memory.
+            count = min(self.together, 1 << len(results).bit_length() - 1)
+            group, results = results[:count], results[count:]
 
             def operand(leaf: str, number: int, group: Sequence[tuple[Index, Index, Expr]] = group) -> Expr:
                 return tir.joined([self._operand(*result, leaf, number) for result in group])

@@ -8,6 +8,7 @@ import numpy as np
 
 from tvmflow.kernels import tir, vector_math
 from tvmflow.kernels.code import Code
+from tvmflow.kernels.quantiser import Quantiser
 from tvmflow.kernels.task import Array
 from tvmflow.kernels.tir import Expr
 from tvmflow.kernels.vector_math import libm
@@ -120,11 +121,31 @@ def evaluate(formula: Formula, x: Array, tensors: Sequence[Array] = (), channels
     return values[-1] if values else x
 
 
+def _quantiser(formula: Formula, last: int) -> tuple[Quantiser, int] | None:
+    """The quantiser that ends in this term, and its input: a division, a rounding, a zero point added, a clip, and the
+    zero point taken off again."""
+    terms = [formula[last]]
+    for op in ("sub", "at_most", "at_least", "add", "round"):
+        if terms[-1].op != op:
+            return None
+        terms.append(formula[terms[-1].args[0]])
+    sub, at_most, at_least, add, rounding, before = terms
+    zero = formula[add.args[1]]
+    if zero.op != "const" or formula[sub.args[1]] != zero or not (zero.value.is_integer() and abs(zero.value) < 2**20):
+        return None
+    divides = before.op == "div" and formula[before.args[1]].op == "const"
+    step, source = (formula[before.args[1]].value, before.args[0]) if divides else (1.0, rounding.args[0])
+    quantiser = Quantiser(step, at_least.value - zero.value, at_most.value - zero.value)
+    return (quantiser, source) if quantiser.is_valid else None
+
+
 def emit(code: Code, formula: Formula, x: Expr, operand: Callable[[str, int], Expr] | None = None) -> Expr:
     """Code for the formula on the vector `x`. `operand(leaf, number)` loads a vector of the same width."""
     values: list[Expr] = []
-    for op, args, value in formula:
-        if args:
+    for number, (op, args, value) in enumerate(formula):
+        if found := _quantiser(formula, number):  # LLVM drops the terms that it stands for
+            result = found[0].emit(code, values[found[1]])
+        elif args:
             result = _OPERATIONS[op].emit(code, value, *(values[arg] for arg in args))
         elif op in ("tensor", "channel"):
             assert operand

@@ -17,7 +17,7 @@ from tvmflow.kernels.family import Family, Knobs, Space
 from tvmflow.kernels.formats import suits_integers
 from tvmflow.kernels.geometry import Section, geometry
 from tvmflow.kernels.integer_product import MOST_ROWS, IntegerTile, is_tallest, real, word_cycles
-from tvmflow.kernels.integer_staging import IntegerStaging
+from tvmflow.kernels.integer_staging import IntegerStaging, StemStaging, is_stem
 from tvmflow.kernels.microkernels import microkernel
 from tvmflow.kernels.product import Stream, row_tiles, tile_space
 from tvmflow.kernels.task import Array, Task, TensorType
@@ -32,14 +32,16 @@ class Integer(Family[Conv]):
     formats = ("float32", "int8", "int16")
 
     def accepts(self, task: Task) -> bool:
-        return isinstance(task, Conv) and ("int" in task.numbers or task.grid is not None) and suits_integers(task)
+        if not isinstance(task, Conv):
+            return False
+        return is_stem(task) or (("int" in task.numbers or task.grid is not None) and suits_integers(task))
 
     def space(self, task: Conv, hardware: Hardware) -> Space:
         shape = geometry(task)
         takes_bytes = not microkernel(hardware, 8).saturates or (task.grid and task.grid.is_narrow)
         bits = ((8, 16) if takes_bytes else (16,)) if task.grid else (int(task.numbers[3:]),)
         tiles = tile_space(min(shape.points, MOST_ROWS), shape.columns, hardware)
-        return {"bits": bits, **tiles, "block": block_sizes(shape.points)}
+        return {"bits": (8,) if is_stem(task) else bits, **tiles, "block": block_sizes(shape.points)}
 
     def allows(self, task: Conv, knobs: Knobs, hardware: Hardware) -> bool:
         micro = microkernel(hardware, knobs["bits"])
@@ -51,10 +53,12 @@ class Integer(Family[Conv]):
         blocking, staging = _blocking(task, knobs, lanes), _staging(task, knobs, hardware)
         rows, vectors = shape.points / blocking.tiles.count, tir.ceil_div(shape.columns, lanes)
         wide = vectors * shape.sections / blocking.strips
-        tap = word_cycles(rows, wide, kernel) * staging.words + 12 + (not staging.is_uniform) * 1.5 * rows * wide
-        cycles = blocking.strips * blocking.tiles.count * (shape.taps * tap + 20)
+        # A stem's large weights may well need as many steps again for their corrections.
+        words, taps = staging.words * (1 + (is_stem(task) and kernel.saturates)), geometry(staging.seen).taps
+        tap = word_cycles(rows, wide, kernel) * words + 12 + (not staging.is_uniform) * 1.5 * rows * wide
+        cycles = blocking.strips * blocking.tiles.count * (taps * tap + 20)
         block_bytes = 4 * staging.pitch * staging.pixels(0, min(blocking.most_rows, shape.points))
-        panel_bytes = 4 * shape.taps * staging.words * knobs["vectors"] * lanes
+        panel_bytes = 4 * taps * staging.words * knobs["vectors"] * lanes
         if block_bytes + 2 * panel_bytes > 0.8 * hardware.l2_bytes:
             cycles += 0.3 * block_bytes * blocking.items / L3_SPEED
         # A block's outputs are written a panel at a time, so their lines should stay in cache meanwhile.
@@ -62,16 +66,19 @@ class Integer(Family[Conv]):
         cycles = blocking.with_weights(cycles, blocking.strips * panel_bytes, block_bytes, hardware)
         cycles += shape.sections * shape.points * vectors * (2 + formula.instructions(task.epilogue) / 2)
         pixel = tir.ceil_div(task.channels, lanes) * (3 if staging.is_uniform else 6) + 30 * (not staging.is_uniform)
-        staged = blocking.count * block_bytes / (4 * staging.pitch) * pixel
+        staged = blocking.count * block_bytes / (4 * staging.pitch) * (1 if is_stem(task) else pixel)
+        if (input_bytes := task.own_inputs[0].nbytes) > hardware.l2_bytes // 2:
+            waiting = 1 / blocking.count if _fetches_ahead(input_bytes, blocking.count, hardware) else 1
+            staged += waiting * input_bytes / L3_SPEED
         return blocking.on_threads(staged, cycles + 30 * blocking.items, hardware)
 
     def layout(self, knobs: Knobs) -> Hashable:
         return self.name, knobs["bits"], knobs["vectors"]
 
     def pack(self, task: Conv, knobs: Knobs, hardware: Hardware, weights: Sequence[Array]) -> list[Array]:
-        width = knobs["vectors"] * hardware.lanes
-        packed = integer_weights.pack(task, knobs["bits"], width, hardware, weights[0])
-        if task.grid and _staging(task, knobs, hardware).is_uniform:
+        width, staging = knobs["vectors"] * hardware.lanes, _staging(task, knobs, hardware)
+        packed = integer_weights.pack(staging.seen, knobs["bits"], width, hardware, staging.seen_weight(weights[0]))
+        if task.grid and staging.is_uniform:
             packed = packed._replace(scales=packed.scales * np.float32(task.grid.step))
         return [*packed, *weights[1:]]
 
@@ -86,19 +93,25 @@ def _blocking(task: Conv, knobs: Knobs, lanes: int, code: Code | None = None) ->
 
 
 def _staging(task: Conv, knobs: Knobs, hardware: Hardware) -> IntegerStaging:
-    return IntegerStaging(
-        geometry(task), knobs["bits"], hardware.lanes, microkernel(hardware, knobs["bits"]).lowest_byte
-    )
+    kind = StemStaging if is_stem(task) else IntegerStaging
+    return kind(geometry(task), knobs["bits"], hardware.lanes, microkernel(hardware, knobs["bits"]).lowest_byte)
+
+
+def _fetches_ahead(input_bytes: int, blocks: int, hardware: Hardware) -> bool:
+    """Staging is too quick to hide the reading of a large input, so the products before it fetch a block's share."""
+    return input_bytes > hardware.l2_bytes // 2 and input_bytes <= blocks * hardware.l2_bytes // 4
 
 
 class _Kernel:
     def __init__(self, code: Code, task: Conv, knobs: Knobs) -> None:
         self.code, self.task, self.shape, self.bits = code, task, geometry(task), knobs["bits"]
         self.micro, self.staging = microkernel(code.hardware, self.bits), _staging(task, knobs, code.hardware)
+        self.x_taps = geometry(self.staging.seen).x.taps
+        self.taps = self.shape.y.taps * self.x_taps
         self.blocking, self.width = _blocking(task, knobs, code.lanes, code), knobs["vectors"] * code.lanes
-        self.depth, self.padded = self.shape.taps * self.staging.words, tir.round_up(self.shape.columns, code.lanes)
+        self.depth, self.padded = self.taps * self.staging.words, tir.round_up(self.shape.columns, code.lanes)
         columns = self.shape.sections * self.padded
-        sizes = {"panels": columns * self.depth, "scales": columns, "totals": columns * self.shape.taps}
+        sizes = {"panels": columns * self.depth, "scales": columns, "totals": columns * self.taps}
         # The lengths of the last two depend on the weights' values.
         kinds = [
             TensorType((sizes.get(name, 1 << 30),), "float32" if name == "scales" else "int32")
@@ -111,7 +124,7 @@ class _Kernel:
     def emit(self) -> None:
         code = self.code
         with code.share(self.blocking.items) as (first, stop):
-            copy = code.scratch(self.staging.most_pixels(self.blocking) * self.staging.pitch, "int32")
+            copy = code.scratch(self.staging.most_words(self.blocking), "int32")
             with self.blocking.each(code, first, stop) as block:
                 source = self.staging.fill(code, self.arguments.inputs[0], copy, block.first_row, block.stop_row)
                 with code.loop(block.stop_strip, block.first_strip) as strip:
@@ -123,7 +136,7 @@ class _Kernel:
         section, first = Section(*map(code.let, shape.section(number))), code.let(index * self.width)
         panel = code.pin(self.panels + (number * self.padded + first) * self.depth)
         scales = code.pin(self.scales + number * self.padded + first)
-        totals = code.pin(self.totals + number * (shape.taps * self.padded) + first)
+        totals = code.pin(self.totals + number * (self.taps * self.padded) + first)
 
         def with_columns(columns: int) -> None:
             width = tir.round_up(columns, code.lanes)
@@ -131,16 +144,27 @@ class _Kernel:
             def multiply(tile: Index, first_row: Index, rows: int) -> None:
                 for row in range(rows):
                     self.arguments.prefetch(shape.output_row(first_row + row, section)[0], first, columns)
-                stream = Stream.after(panel, self.depth, width, self.passes, tile - block.first_tile)
+                turn = tile - block.first_tile
+                streams = [Stream.after(panel, self.depth, width, self.passes, turn), *self._ahead(block, strip, turn)]
                 pixels = (self.staging.pixel(first_row + row) for row in range(rows))
                 windows = [code.pin(source + pixel * self.staging.pitch) for pixel in pixels]
-                results = self._products(windows, panel, width, totals, strip, stream)
+                results = self._products(windows, panel, width, totals, strip, streams)
                 self._finish(results, scales, first_row, rows, first, columns, section)
 
             with code.outlined():
                 self.blocking.tiles.each(code, block.first_tile, block.stop_tile, multiply)
 
         code.chunk(index, shape.columns, self.width, with_columns)
+
+    def _ahead(self, block: Block, strip: Index, turn: Index) -> list[Stream]:
+        """This product's share of the next block's input."""
+        code, blocking, size = self.code, self.blocking, self.task.own_inputs[0].size
+        blocks, passes = code.usual(blocking.count), code.usual(blocking.passes)
+        if self.task.planar or not _fetches_ahead(4 * code.usual(size), blocks, code.hardware):
+            return []
+        share = tir.ceil_div(code.usual(size), blocks * blocking.strips * passes)
+        start = tir.div(block.stop_row * size, self.shape.points) + (strip * passes + turn) * share
+        return [Stream(code.pin(self.arguments.inputs[0] + start), share, self.depth)]
 
     def _finish(
         self,
@@ -172,25 +196,33 @@ class _Kernel:
                 )
 
     def _products(
-        self, windows: Sequence[Pointer], panel: Pointer, width: int, totals: Pointer, strip: Index, stream: Stream
+        self,
+        windows: Sequence[Pointer],
+        panel: Pointer,
+        width: int,
+        totals: Pointer,
+        strip: Index,
+        streams: list[Stream],
     ) -> Pointer:
         """A tile's results but for the filters' scales, in rows of `width`."""
         code, shape, staging, lanes = self.code, self.shape, self.staging, self.code.lanes
-        starts, results = range(0, width, lanes), code.local(len(windows) * width)
+        starts, results = range(0, width, lanes), code.aligned_local(len(windows) * width)
         nothing = tir.splat(tir.api().IntImm("int32", 0), lanes)
         tile = IntegerTile(code, self.micro, len(windows), len(starts))
         cells = [(i, j, results + (i * width + at)) for i in range(len(windows)) for j, at in enumerate(starts)]
-        adds_up = not staging.is_uniform and shape.taps > 1
+        adds_up = not staging.is_uniform and self.taps > 1
         for _, _, cell in cells if adds_up else ():
             cell.store(tir.splat(0, lanes))
 
-        with code.loop(shape.y.taps) as y, code.loop(shape.x.taps) as x:
-            tap = code.let(y * shape.x.taps + x)
+        with code.loop(shape.y.taps) as y, code.loop(self.x_taps) as x:
+            tap = code.let(y * self.x_taps + x)
             offset = (y * (shape.y.dilation * staging.width) + x * shape.x.dilation) * staging.pitch
             rows = [code.pin(window + offset) for window in windows]
-            tile.accumulate(rows, panel, staging.words, [stream], tap * staging.words)
+            tile.accumulate(
+                rows, panel, tir.round_up(staging.used_words, self.micro.words), streams, tap * staging.words
+            )
             if self.bits == 8 and (self.task.grid or (self.task.full_bytes and self.micro.saturates)):
-                self._correct(tile, rows, strip * shape.taps + tap)
+                self._correct(tile, rows, strip * self.taps + tap)
             if not staging.is_uniform:
                 scaling = [[code.let(tir.splat(v, lanes)) for v in staging.scale_and_offset(row)] for row in rows]
                 for i, j, cell in cells:
@@ -204,7 +236,7 @@ class _Kernel:
 
         if staging.is_uniform:
             bias = [code.variable(nothing) for _ in starts]
-            with code.loop(shape.taps if staging.zero else 0) as tap:
+            with code.loop(self.taps if staging.zero else 0) as tap:
                 for total, at in zip(bias, starts, strict=True):
                     total.set(total.get() + (totals + tap * self.padded + at).load(lanes))
             zero = tir.splat(tir.api().IntImm("int32", staging.zero), lanes)
@@ -213,7 +245,7 @@ class _Kernel:
         return results
 
     def _correct(self, tile: IntegerTile, rows: Sequence[Pointer], part: Index) -> None:
-        code, listed = self.code, self.blocking.strips * self.shape.taps + 1
+        code, listed = self.code, self.blocking.strips * self.taps + 1
         first, stop = (code.let(self.corrections.read(part + n).astype(tir.INDEX)) for n in range(2))
         with code.loop(stop, first) as step:
             start = code.let(self.corrections.read(listed + step).astype(tir.INDEX))

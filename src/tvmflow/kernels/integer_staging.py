@@ -1,18 +1,34 @@
 """Stages a block's pixels as whole numbers. Each is followed by its scale and its offset, as float32."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 
+import numpy as np
+
 from tvmflow.kernels import formula, rowwise, tir, words
+from tvmflow.kernels.blocking import Blocking
 from tvmflow.kernels.code import Code, Pointer
+from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.geometry import Geometry
 from tvmflow.kernels.quantising import LEAST_SPAN, STEP_CHANNELS
-from tvmflow.kernels.staging import Staging
+from tvmflow.kernels.staging import Span, Staging
+from tvmflow.kernels.task import Array
 from tvmflow.kernels.tir import Expr, Index
 from tvmflow.kernels.vector_math import across
 
 # Vectors that narrow to one of bytes.
 _TOGETHER = 4
+_WORD_BYTES = 4
+# The bounds on integer sums hold up to here.
+_MOST_STEM_TAPS = 1 << 12
+
+
+def is_stem(task: Conv) -> bool:
+    """Whether it is a quantised layer over an image whose pixels each fit one word."""
+    is_plain = task.groups == 1 and task.dilations[1] == 1 and not (task.transposed or task.gathered or task.prologue)
+    is_thin = task.channels <= _WORD_BYTES and task.window[1] > 1 and math.prod(task.window) <= _MOST_STEM_TAPS
+    return is_plain and is_thin and task.grid is not None and task.grid.zero >= 0
 
 
 class IntegerStaging(Staging):
@@ -22,9 +38,18 @@ class IntegerStaging(Staging):
         # A grid that is the same for all pixels needs no scales, and its sums run on from tap to tap.
         self.is_uniform = task.grid is not None and (bits == 16 or task.grid.zero >= 0)
         self.zero = task.grid.zero + self._lowest if task.grid and self.is_uniform and bits == 8 else 0
-        self.words = tir.round_up(task.channels, STEP_CHANNELS) * bits // 32
+        # The layer as the products see it, and the words of one of its taps.
+        self.seen = task
+        self.words = self.used_words = tir.round_up(task.channels, STEP_CHANNELS) * bits // 32
         self._written = tir.round_up(task.channels, max(lanes, STEP_CHANNELS)) * bits // 32
         self.pitch = self._written + 2
+
+    def seen_weight(self, weight: Array) -> Array:
+        return weight
+
+    def most_words(self, blocking: Blocking) -> Index:
+        """A step of two words may reach one past the last pixel."""
+        return self.most_pixels(blocking) * self.pitch + 1
 
     def scale_and_offset(self, pixel: Pointer) -> tuple[Expr, Expr]:
         scale, offset = (tir.api().reinterpret("float32", pixel.read(self._written + n)) for n in range(2))
@@ -93,3 +118,35 @@ class IntegerStaging(Staging):
         span = across(code, high.get(), api.Max) - lowest + across(code, total.get(), api.Add)
         span = code.let(api.Max(tir.splat(LEAST_SPAN, 1), span))
         return lowest, code.let(tir.splat(255, 1) / span), code.let(span * tir.splat(1 / 255, 1))
+
+
+class StemStaging(IntegerStaging):
+    """A pixel is one word, so a row of the window is a run of words: to the products, one tap of many channels."""
+
+    def __init__(self, shape: Geometry, bits: int, lanes: int, lowest_byte: int) -> None:
+        super().__init__(shape, bits, lanes, lowest_byte)
+        height, width = shape.task.window
+        self.seen = shape.task.model_copy(update={"channels": _WORD_BYTES * width, "window": (height, 1)})
+        self.pitch, self.used_words, self.words = 1, width, tir.round_up(width, STEP_CHANNELS // _WORD_BYTES)
+
+    def seen_weight(self, weight: Array) -> Array:
+        padded = np.pad(weight, [(0, 0), (0, _WORD_BYTES - weight.shape[1]), (0, 0), (0, 0)])
+        return padded.transpose(0, 3, 1, 2).reshape(len(weight), -1, weight.shape[2], 1)
+
+    def _copy_row(self, code: Code, source: Pointer, image: Index, y: Index, xs: Span, target: Pointer) -> None:
+        task, (begin, end) = self._shape.task, xs
+        assert task.grid
+        area, inverse = task.size[0] * task.size[1], 1 / task.grid.step
+        pixel_step, channel_step = (1, area) if task.planar else (task.channels, 1)
+        first = y * task.size[1] + begin - self._shape.x.pad
+        start = code.pin(source + image * (area * task.channels) + first * pixel_step)
+
+        def store(x: Index, lanes: int) -> None:
+            word = words.whole(0, lanes)
+            for channel in range(task.channels):
+                value = (start + x * pixel_step + channel * channel_step).load(lanes, pixel_step)
+                byte = words.rounded_bits(value, inverse, self.zero) & words.whole(0xFF, lanes)
+                word |= byte << words.whole(8 * channel, lanes)
+            (target + begin + x).store(word)
+
+        code.vectors(end - begin, store)

@@ -15,7 +15,7 @@ _UNROLL = 4
 _MAX_ROWS = 14
 _MAX_VECTORS = 8
 _PREFETCH_LEAD = 64 * LINE
-_MAX_EVEN_ROWS, _MAX_EVEN_TILES = 8, 64
+MAX_EVEN_ROWS, _MAX_EVEN_TILES = 8, 64
 PASS_UNIT = 1 << 16
 
 
@@ -133,7 +133,7 @@ def row_tiles(total: int, limit: int, code: Code | None = None) -> RowTiles:
     """Given the code, an open total that is usually small is cut evenly."""
     if tir.known(total):
         return _known_tiles(total, limit)
-    if code is None or limit > _MAX_EVEN_ROWS or code.usual(total) > _MAX_EVEN_TILES * limit:
+    if code is None or limit > MAX_EVEN_ROWS or code.usual(total) > _MAX_EVEN_TILES * limit:
         return OpenRowTiles(total, limit)
     count = code.let(tir.most(tir.ceil_div(total, limit), 1))
     return EvenRowTiles(total, limit, code.let(tir.div(total, count)), code.let(tir.mod(total, count)))

@@ -8,6 +8,8 @@ from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.geometry import Geometry
 from tvmflow.kernels.tir import Expr, Index
 
+Span = tuple[Index, Index]
+
 
 class Staging:
     """Numbers the pixels of the padded images in row-major order. A block needs one range of them."""
@@ -62,8 +64,7 @@ class Staging:
             )
             target = code.pin(origin + row * (self.width * self.pitch))
             self._clear(code, target, begin, data_begin)
-            with code.loop(data_end, data_begin) as x, code.when(self.is_read(padded_y, x)):
-                self._copy(code, source, image, y * shape.x.size + x - shape.x.pad, target + x * self.pitch)
+            self._copy_row(code, source, image, y, (data_begin, data_end), target)
             self._clear(code, target, data_end, end)
         return origin
 
@@ -74,6 +75,12 @@ class Staging:
     def _clear(self, code: Code, row: Pointer, begin: Index, end: Index) -> None:
         with code.loop(end, begin) as x:
             code.vectors(self.pitch, lambda at, lanes: (row + x * self.pitch + at).store(tir.splat(0, lanes)))
+
+    def _copy_row(self, code: Code, source: Pointer, image: Index, y: Index, xs: Span, target: Pointer) -> None:
+        """`y` counts the image's rows, and `xs` the padded columns."""
+        shape = self._shape
+        with code.loop(xs[1], xs[0]) as x, code.when(self.is_read(y + shape.y.pad, x)):
+            self._copy(code, source, image, y * shape.x.size + x - shape.x.pad, target + x * self.pitch)
 
     def _copy(self, code: Code, source: Pointer, image: Index, pixel: Index, target: Pointer) -> None:
         task = self._shape.task

@@ -110,7 +110,7 @@ class _Strassen(Transform):
 
         def vector(channel: Index, lanes: int) -> None:
             values = [(products + position * step + channel).load(lanes) for position in range(self.positions)]
-            results = code.local(self.side**2 * code.lanes)
+            results = code.aligned_local(self.side**2 * code.lanes)
             for (row, part), value in zip(
                 _cells(self.levels), _mix(_RESULT, values, self.levels, code.let), strict=True
             ):

@@ -74,7 +74,7 @@ class WinogradTransform(Transform):
         if rule.size == 1:
             self._forward_row(code, source, (image, first_y, first_x), self.channels, target, step)
             return
-        half = _local(code, rule.inputs * size * _CHUNK)
+        half = code.aligned_local(rule.inputs * size * _CHUNK)
 
         def chunk(first: Index, count: int) -> None:
             with code.loop(rule.inputs) as row:
@@ -133,7 +133,7 @@ class WinogradTransform(Transform):
         if rule.size == 1:
             finish_row(0, 0, strip.columns, products, step)
             return
-        half = _local(code, rule.outputs * size * _CHUNK)
+        half = code.aligned_local(rule.outputs * size * _CHUNK)
 
         def chunk(first: Index, count: int) -> None:
             with code.loop(size) as column:
@@ -165,7 +165,7 @@ class WinogradTransform(Transform):
                 arguments.finish(row + x + i * apart, first_filter + channel, value)
 
         def clipped(channel: Index, lanes: int) -> None:
-            results = _local(code, rule.outputs * code.lanes)
+            results = code.aligned_local(rule.outputs * code.lanes)
             _store(results, code.lanes, rule.backward(code, _load(code, source + channel, step, rule.size, lanes)))
             with code.loop(rule.outputs) as i, code.when(tir.within(x + i * apart, width)):
                 arguments.finish(row + x + i * apart, first_filter + channel, (results + i * code.lanes).load(lanes))
@@ -177,10 +177,6 @@ class WinogradTransform(Transform):
 def _is_roomy(code: Code) -> bool:
     """32 registers hold any transform, one turn of its loop at a time. With 16, the large ones spill either way."""
     return code.hardware.registers > 16
-
-
-def _local(code: Code, size: int) -> Pointer:
-    return code.aligned_local(size) if _is_roomy(code) else code.local(size)
 
 
 def _load(code: Code, start: Pointer, step: int, count: int, lanes: int) -> list[Expr]:

@@ -3,6 +3,7 @@
 Each costs compile time and each layout a copy of the weights, so the cost model must show a clear gain for either.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -15,6 +16,7 @@ from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.cuda.family import CudaFamily
 from tvmflow.kernels.matmul import Matmul
 from tvmflow.kernels.open_task import Path, leaves
+from tvmflow.kernels.product import MAX_EVEN_ROWS
 from tvmflow.kernels.split_attention import SplitAttention
 from tvmflow_runtime.hardware import Hardware
 
@@ -90,6 +92,8 @@ def _of_product(task: OpenTask, preferred: Config, hardware: Hardware) -> tuple[
     if any(is_extent and size < _SEVERAL for is_extent, size in zip(extents, usual, strict=True)):
         large = _at(task, [max(n, _MANY) if is_extent else n for is_extent, n in zip(extents, usual, strict=True)])
         last = Variant(kernels.default(large.task, hardware), None, large)
+    if _row_holes(task) and last.config.knobs.get("rows", 0) > MAX_EVEN_ROWS:
+        last = last._replace(config=_even_first(last.task.task, hardware)[0])
     if not _row_holes(task) or last.config.variant in _IN_PLACE:
         return (last,)
     # Where the rows are the keys too, as in an encoder, few rows are so little work that any kernel will do.
@@ -155,10 +159,18 @@ def _streaming(following: Variant, hardware: Hardware) -> Variant | None:
 
 def _exact(task: Task, hardware: Hardware, twin: Config | None = None) -> Config:
     """The best configuration that keeps the weights at their size: one packed like `twin`, if that costs little."""
-    configs = kernels.candidates(task.model_copy(update={"compact": True}), hardware)
+    configs = _even_first(task.model_copy(update={"compact": True}), hardware)
     limit = _SLOWDOWN * kernels.estimate(task, configs[0], hardware)
     alike = next((c for c in configs if twin and kernels.layout(c) == kernels.layout(twin)), configs[0])
     return alike if kernels.estimate(task, alike, hardware) <= limit else configs[0]
+
+
+def _even_first(task: Task, hardware: Hardware) -> list[Config]:
+    """A tall tile takes the rows that are left over in slow pieces, which the cost model does not see."""
+    configs = kernels.candidates(task, hardware)
+    limit = _SLOWDOWN * kernels.estimate(task, configs[0], hardware)
+    near = itertools.takewhile(lambda config: kernels.estimate(task, config, hardware) <= limit, configs)
+    return [*(config for config in near if config.knobs.get("rows", 0) <= MAX_EVEN_ROWS), *configs]
 
 
 def at_points(task: OpenTask, wanted: int) -> OpenTask | None:
