@@ -7,11 +7,13 @@ from tvmflow.kernels.append import Append
 from tvmflow.kernels.attention import Attention
 from tvmflow.kernels.blockwise_task import BlockwiseDense
 from tvmflow.kernels.blockwise_weights import Blocks
+from tvmflow.kernels.coding import Coding
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.elementwise import Elementwise
 from tvmflow.kernels.formats import FORMATS, formats_for, with_format
 from tvmflow.kernels.formula import Term
 from tvmflow.kernels.instance_norm import InstanceNorm
+from tvmflow.kernels.integer_staging import is_stem
 from tvmflow.kernels.matmul import Matmul
 from tvmflow.kernels.normalize import Normalize
 from tvmflow.kernels.pool import Pool
@@ -330,8 +332,8 @@ def quantised_3x3(rng):
 
 
 # A quantised file's layers, as the bits of their kernel and their inputs' zero.
-_GRIDS = {"grid8": (8, 131), "grid8-at-run-time": (8, -1), "grid16": (16, -1)}
-LOWERED = (*FORMATS, *_GRIDS, "blocks8")
+_GRIDS = {"grid8": (8, 131), "grid8-at-run-time": (8, -1), "grid16": (16, -1), "bytes": (8, 131)}
+LOWERED = (*FORMATS, *_GRIDS, "blocks8", "stem")
 
 
 def lowered_case(rng, case, hardware):
@@ -339,6 +341,10 @@ def lowered_case(rng, case, hardware):
     if case == "blocks8":
         task = blockwise(rng, rounds_input=True, bits=8)
         return task, rng.choice(kernels.candidates(task, hardware)), 5e-6
+    while case == "stem":
+        fields = {"grid": Grid(0.037, rng.choice([0, 114]), False), "prologue": (), "planar": rng.random() < 0.5}
+        if is_stem(task := conv(rng, depth=(1, 4), groups=(1,), plain=True).model_copy(update=fields)):
+            return task, rng.choice([c for c in kernels.candidates(task, hardware) if c.variant == "integer"]), 5e-6
     while True:
         task = conv(rng, depth=(16, 45), groups=(1,), transposed=rng.random() < 0.25, plain=True)
         task = task if rng.random() < 0.7 else dense(rng, multiple=rng.choice([1, 1, 32]))
@@ -346,7 +352,8 @@ def lowered_case(rng, case, hardware):
             break
     if case in _GRIDS:
         bits, zero = _GRIDS[case]
-        task = task.model_copy(update={"grid": Grid(0.037, zero, True), "prologue": ()})
+        codings = (Coding(0.037, zero), *[None] * len(task.input_types)) * (case == "bytes")
+        task = task.model_copy(update={"grid": Grid(0.037, zero, True), "prologue": (), "codings": codings})
         return task, rng.choice([c for c in kernels.candidates(task, hardware) if c.knobs.get("bits") == bits]), 5e-6
     task = with_format(task, case, hardware)
     config = rng.choice(kernels.candidates(task, hardware))

@@ -48,7 +48,7 @@ def _run(task, config, hardware, calls):
 
 
 def _call(kernel, task, config, hardware, inputs, weights):
-    arrays = [*inputs, *kernels.pack(task, config, hardware, weights), np.zeros(task.output_type.size, np.float32)]
+    arrays = [*inputs, *kernels.pack(task, config, hardware, weights), np.zeros(*task.output_type)]
     for at_end in (False, True):
         copies, margins = zip(*(_guarded(array, at_end) for array in arrays), strict=True)
         kernel(*map(tensor, copies))

@@ -21,8 +21,8 @@ SEEDS = int(os.environ.get("KERNEL_TEST_SEEDS", "1"))
 DENSE = Conv(rank=0, size=(1, 3), channels=200, filters=20)
 # Each with the cases for which it has code of its own.
 PROCESSORS = {
-    "skylake-avx512": ("int8", "int16", "float16", "bfloat16", "grid8"),
-    "cooperlake": ("int8", "int16", "bfloat16_dot", "int4", "blocks8", "grid8"),
+    "skylake-avx512": ("int8", "int16", "float16", "bfloat16", "grid8", "stem"),
+    "cooperlake": ("int8", "int16", "bfloat16_dot", "int4", "blocks8", "grid8", "bytes"),
     "alderlake": ("int8", "int16", "grid8-at-run-time"),
 }
 

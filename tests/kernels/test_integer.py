@@ -10,10 +10,10 @@ from tests.kernels.test_families import SEEDS, OtherVectors
 from tvmflow import kernels, targets
 from tvmflow.compiler.passes.chains import Chain
 from tvmflow.kernels import OpenTask, Task, exact_winograd
+from tvmflow.kernels.coding import Coding
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.elementwise import Elementwise
 from tvmflow.kernels.formats import FORMATS, formats_for, with_format
-from tvmflow.kernels.integer_staging import is_stem
 from tvmflow.kernels.quantising import Grid
 from tvmflow.kernels.task import Access
 
@@ -63,14 +63,10 @@ def test_a_quantised_layer_gives_the_float_result(bits, zero, seed):
     assert _error(task, config, hardware, *task.sample(np.random.default_rng(seed))) < 5e-6
 
 
-@pytest.mark.parametrize("seed", range(2 * SEEDS))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_quantised_stem_gives_the_float_result(seed):
-    rng, hardware = random.Random(seed), _machine(seed)
-    fields = {"grid": Grid(0.037, rng.choice([0, 114]), False), "prologue": (), "planar": seed % 2 == 0}
-    tasks = (_layer(rng).model_copy(update={**fields, "channels": rng.randint(1, 4)}) for _ in range(100))
-    task = next(filter(is_stem, tasks))
-    config = rng.choice([c for c in kernels.candidates(task, hardware) if c.variant == "integer"])
-    assert _error(task, config, hardware, *task.sample(np.random.default_rng(seed))) < 5e-6
+    task, config, allowed = lowered_case(random.Random(seed), "stem", hardware := _machine(seed))
+    assert _error(task, config, hardware, *task.sample(np.random.default_rng(seed))) < allowed
 
 
 def test_a_quantised_stem_takes_any_size():
@@ -101,6 +97,28 @@ def test_a_fused_quantiser_gives_the_bits_of_the_division(step, zero, low, high)
     with np.errstate(over="ignore"):
         expected = (np.rint(x / step) + zero).clip(low, high) - zero
     assert y[:-1].tobytes() == expected[:-1].tobytes() and np.isnan(y[-1])
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_every_family_reads_and_writes_bytes(seed):
+    rng, hardware, chain = random.Random(seed), _machine(seed), Chain()
+    level = chain.term(
+        "round", chain.term("div", chain.term("add", chain.term("x"), chain.term("tensor")), chain.const(0.03))
+    )
+    level = chain.term("sub", chain.clamped(chain.term("add", level, chain.const(-9)), -128, 127), chain.const(-9))
+    fields = {"grid": Grid(0.037, 131, True, True), "prologue": (), "placement": None}
+    fields |= {
+        "epilogue": chain.formula(chain.scaled(level, 0.03)),
+        "codings": (Coding(0.037, 131), Coding(0.01, 77), Coding(0.03, 119)),
+    }
+    task = [IMAGE, DENSE.model_copy(update={"size": (1, 2), "filters": 64}), _layer(rng)][min(seed, 2)].model_copy(
+        update=fields
+    )
+    assert Task.from_json(task.to_json()) == task
+    sample, configs = task.sample(np.random.default_rng(seed)), list(kernels.candidates(task, hardware))
+    for config in {(c.variant, c.knobs.get("bits")): c for c in reversed(configs)}.values():
+        flips = np.abs(run_kernel(task, config, hardware, *sample).astype(int) - task.reference(*sample))
+        assert flips.max() <= 1 and flips.mean() < 0.01, config
 
 
 def test_the_largest_bytes_do_not_saturate():

@@ -48,6 +48,7 @@ PASSES = {
         Pass("fuse_epilogues", 2),
         Pass("fuse_prologues", 2),
         Pass("concat_in_place", 2),
+        Pass("keep_bytes", 2),
         Pass("fast_products", 3),
         Pass("FoldConstant", 1, relax=True),
         Pass("FuseOps", 2, relax=True),

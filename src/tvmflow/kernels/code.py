@@ -7,7 +7,7 @@ have no schedule primitive. The result needs none of TVM's optimisation passes, 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from tvmflow.kernels import tir
 from tvmflow.kernels.tir import Expr, Index
@@ -42,7 +42,7 @@ class Pointer:
     buffer: Any
     offset: Index = 0
 
-    def __add__(self, offset: Index) -> "Pointer":
+    def __add__(self, offset: Index) -> Self:
         return replace(self, offset=self.offset + offset)
 
     def load(self, lanes: int = 1, stride: Index = 1) -> Expr:

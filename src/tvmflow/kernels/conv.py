@@ -145,6 +145,9 @@ class Conv(FusedTask):
             weights[0] = (
                 whole * 2.0 ** -round(math.log2(self.grid.step * 100 * spread * whole[0].size ** 0.5))
             ).astype("f4")
+        for number, kind in enumerate(self.input_types):
+            if self.coding(number):
+                inputs[number] = rng.integers(0, 256, kind.shape, np.uint8)
         if self.gathered:
             weights[1] = rng.permutation(self.channels).astype(np.int32)
         return inputs, weights

@@ -139,6 +139,24 @@ def _quantiser(formula: Formula, last: int) -> tuple[Quantiser, int] | None:
     return (quantiser, source) if quantiser.is_valid else None
 
 
+class LastQuantiser(NamedTuple):
+    # The formula up to the quantiser's input.
+    before: Formula
+    quantiser: Quantiser
+    # What its levels are then multiplied by.
+    step: float
+
+
+def last_quantiser(formula: Formula) -> LastQuantiser | None:
+    """The one whose levels, or their multiples, are the formula's result."""
+    if not formula:
+        return None
+    op, args, _ = formula[-1]
+    scales = op == "mul" and formula[args[1]].op == "const" and formula[args[1]].value > 0
+    found = _quantiser(formula, args[0] if scales else len(formula) - 1)
+    return found and LastQuantiser(formula[: found[1] + 1], found[0], formula[args[1]].value if scales else 1.0)
+
+
 def emit(code: Code, formula: Formula, x: Expr, operand: Callable[[str, int], Expr] | None = None) -> Expr:
     """Code for the formula on the vector `x`. `operand(leaf, number)` loads a vector of the same width."""
     values: list[Expr] = []

@@ -67,7 +67,7 @@ class Integer(Family[Conv]):
         cycles += shape.sections * shape.points * vectors * (2 + formula.instructions(task.epilogue) / 2)
         pixel = tir.ceil_div(task.channels, lanes) * (3 if staging.is_uniform else 6) + 30 * (not staging.is_uniform)
         staged = blocking.count * block_bytes / (4 * staging.pitch) * (1 if is_stem(task) else pixel)
-        if (input_bytes := task.own_inputs[0].nbytes) > hardware.l2_bytes // 2:
+        if (input_bytes := task.input_types[0].nbytes) > hardware.l2_bytes // 2 and not task.coding(0):
             waiting = 1 / blocking.count if _fetches_ahead(input_bytes, blocking.count, hardware) else 1
             staged += waiting * input_bytes / L3_SPEED
         return blocking.on_threads(staged, cycles + 30 * blocking.items, hardware)
@@ -160,7 +160,7 @@ class _Kernel:
         """This product's share of the next block's input."""
         code, blocking, size = self.code, self.blocking, self.task.own_inputs[0].size
         blocks, passes = code.usual(blocking.count), code.usual(blocking.passes)
-        if self.task.planar or not _fetches_ahead(4 * code.usual(size), blocks, code.hardware):
+        if self.task.planar or self.task.coding(0) or not _fetches_ahead(4 * code.usual(size), blocks, code.hardware):
             return []
         share = tir.ceil_div(code.usual(size), blocks * blocking.strips * passes)
         start = tir.div(block.stop_row * size, self.shape.points) + (strip * passes + turn) * share

@@ -9,6 +9,7 @@ import numpy as np
 from tvmflow.kernels import formula, rowwise, tir, words
 from tvmflow.kernels.blocking import Blocking
 from tvmflow.kernels.code import Code, Pointer
+from tvmflow.kernels.coding import CodedPointer
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.geometry import Geometry
 from tvmflow.kernels.quantising import LEAST_SPAN, STEP_CHANNELS
@@ -68,6 +69,10 @@ class IntegerStaging(Staging):
         task, api = self._shape.task, tir.api()
         start = code.pin(source + (image * (task.size[0] * task.size[1]) + pixel) * task.channels)
 
+        if isinstance(start, CodedPointer) and self._bits == 8:
+            self._copy_bytes(code, start, target)
+            return
+
         def read(channel: Index, lanes: int) -> Expr:
             return code.let(formula.emit(code, task.prologue, (start + channel).load(lanes)))
 
@@ -89,6 +94,17 @@ class IntegerStaging(Staging):
             (target + tir.div(channel * self._bits, 32)).store(packed)
 
         code.chunks(task.channels, _TOGETHER * code.lanes, store)
+
+    def _copy_bytes(self, code: Code, start: CodedPointer, target: Pointer) -> None:
+        api = tir.api()
+
+        def copy(channel: Index, count: int) -> None:
+            width, value = tir.round_up(count, _WORD_BYTES), (start + channel).load_bytes(count)
+            shift = tir.splat(api.IntImm("uint8", self._lowest % 256), width)
+            value = tir.pick([value, shift], range(width)) ^ shift
+            (target + tir.div(channel, _WORD_BYTES)).store(api.reinterpret(tir.vector_type("int32", width // 4), value))
+
+        code.chunks(self._shape.task.channels, _WORD_BYTES * code.lanes, copy)
 
     def _measure(self, code: Code, read: Callable[[Index, int], Expr]) -> tuple[Expr | None, Expr, Expr]:
         """The pixel's lowest value if it counts from there, its scale's inverse, and its scale: NaN if any value is."""

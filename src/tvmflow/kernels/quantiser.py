@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tvmflow.kernels import tir, vector_math
+from tvmflow.kernels import tir, vector_math, words
 from tvmflow.kernels.code import Code
 from tvmflow.kernels.task import Array
 from tvmflow.kernels.tir import Expr
@@ -31,22 +31,28 @@ class Quantiser(NamedTuple):
         return is_whole and is_sane and -_MOST_LEVELS <= self.low <= self.high <= _MOST_LEVELS
 
     def emit(self, code: Code, x: Expr) -> Expr:
+        return tir.api().Sub(self._with_rounder(code, x), vector_math.like(x, _ROUNDER))
+
+    def emit_bytes(self, code: Code, x: Expr) -> Expr:
+        """The levels, counted from the lowest."""
+        bits, lanes = words.as_bits(self._with_rounder(code, x)), tir.lanes(x)
+        return (bits - words.whole(int(self.low), lanes) if self.low else bits).astype(tir.vector_type("uint8", lanes))
+
+    def _with_rounder(self, code: Code, x: Expr) -> Expr:
         api, x = tir.api(), code.let(x)
         if self.step == 1:
             quotient = x
-        elif parts := _reciprocal(self, "fma" in code.hardware.features or "neon" in code.hardware.features):
+        elif {"fma", "neon"} & set(code.hardware.features) and (parts := _reciprocal(self)):
             high, low = (vector_math.like(x, part) for part in parts)
             quotient = api.call_llvm_pure_intrin(tir.dtype(x), "llvm.fma", x, high, tir.rounded(api.Mul(x, low)))
         else:
             quotient = api.Div(x, vector_math.like(x, self.step))
-        rounder = vector_math.like(x, _ROUNDER)
-        return api.Sub(
-            api.Add(vector_math.at_most(vector_math.at_least(quotient, self.low), self.high), rounder), rounder
-        )
+        clipped = vector_math.at_most(vector_math.at_least(quotient, self.low), self.high)
+        return api.Add(clipped, vector_math.like(x, _ROUNDER))
 
 
 @lru_cache(maxsize=1024)
-def _reciprocal(quantiser: Quantiser, has_fma: bool) -> tuple[float, float] | None:
+def _reciprocal(quantiser: Quantiser) -> tuple[float, float] | None:
     """Two positive parts of 1 / step, if `fma(x, high, x * low)` rounds to the level that the division does."""
     step = np.float32(quantiser.step)
     high = np.float32(1 / float(step))
@@ -55,7 +61,7 @@ def _reciprocal(quantiser: Quantiser, has_fma: bool) -> tuple[float, float] | No
     ties = ((np.arange(quantiser.low, quantiser.high) + 0.5) * step).astype(np.float32)
     x = (ties.view(np.int32)[:, None] + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1, dtype=np.int32)).view(np.float32)
     agrees = np.array_equal(np.rint(_fma(x, high, x * low)), np.rint(x / step))
-    return (float(high), float(low)) if has_fma and agrees else None
+    return (float(high), float(low)) if agrees else None
 
 
 def _fma(a: Array, b: np.float32, c: Array) -> Array:

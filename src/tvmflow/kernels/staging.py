@@ -17,7 +17,8 @@ class Staging:
     def __init__(self, shape: Geometry, always_copies: bool = False) -> None:
         self._shape, task = shape, shape.task
         self.pitch = task.channels
-        self.copies = always_copies or shape.y.is_padded or shape.x.is_padded or task.planar or bool(task.prologue)
+        changes = task.planar or bool(task.prologue or task.coding(0))
+        self.copies = always_copies or shape.y.is_padded or shape.x.is_padded or changes
         self.height, self.width = (shape.y.reach, shape.x.reach) if self.copies else task.size
         self.window_pixels = (shape.y.span - 1) * self.width + shape.x.span
 

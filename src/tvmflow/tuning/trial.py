@@ -162,6 +162,8 @@ def _shared_constants(entrants: Sequence[Checked]) -> list[list[Array]]:
 
 
 def _error(output: Array, expected: Array, has_steps: bool) -> float | None:
+    if has_steps and expected.dtype == np.uint8:
+        output, expected = output.astype(np.float32), expected.astype(np.float32)
     if expected.dtype.kind != "f":
         return 0.0 if np.array_equal(output, expected) else None
     finite = np.isfinite(expected)

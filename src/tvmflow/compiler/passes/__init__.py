@@ -10,6 +10,7 @@ from tvmflow.compiler.options import DEFAULT_OPTIONS, CompileOptions
 from tvmflow.compiler.pass_list import PASSES
 from tvmflow.compiler.passes import batching, caches, chains, computing, moving, recurrent, rotary, sensitivity
 from tvmflow.compiler.passes.builder import PlanBuilder
+from tvmflow.compiler.passes.byte_tensors import keep_bytes
 from tvmflow.compiler.passes.fusion import Group, make_groups
 from tvmflow.compiler.passes.ir import Graph
 from tvmflow.compiler.passes.plan import HostStep, KernelStep, Plan, Step, StockStep, ViewStep
@@ -55,7 +56,7 @@ def make_plan(
             _lower(plan, group, compact=not options.runs("fast_products"))
         else:
             plan.leave_to_stock(group.anchor)
-    return plan.finish()
+    return keep_bytes(plan.finish()) if options.runs("keep_bytes") and not on_gpu else plan.finish()
 
 
 def _lower(plan: PlanBuilder, group: Group, compact: bool) -> None:
