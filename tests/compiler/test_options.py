@@ -3,6 +3,7 @@ import pytest
 
 import tvmflow
 from tests import decoders
+from tests.compiler.passes.test_byte_tensors import block
 from tests.models import normal, parse
 from tvmflow.compiler import frontend
 from tvmflow.compiler.options import CompileOptions
@@ -81,6 +82,7 @@ FEW_BITS.opset_import[0].version, FEW_BITS.ir_version = 21, 10
 # The passes that need a model of their own.
 OWN_MODEL = dict.fromkeys(("find_blockwise_layers", "narrow_weights"), FEW_BITS)
 OWN_MODEL |= dict.fromkeys(("find_rotary", "find_caches", "merge_projections"), decoders.decoder("optimum", layers=1))
+OWN_MODEL["keep_bytes"] = block(np.uint8(9), (6, 7))
 
 
 @pytest.fixture(scope="module")

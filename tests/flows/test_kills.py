@@ -88,6 +88,7 @@ def test_four_flows_share_a_store(start, tiny, prefect_url):
     assert [run.info.status for run in mlflow_runs("crowd")] == ["FINISHED"] * 4
 
 
+@pytest.mark.slow
 def test_retunes_of_a_model_take_turns_and_cancel_ends_one(start, model, prefect_url):
     prefect = Prefect(prefect_url)
     first = start("retune", model, "--name=turns", *LONG_SEARCH)

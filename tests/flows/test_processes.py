@@ -24,6 +24,7 @@ def column(database, query):
         return [value for (value,) in connection.execute(query)]
 
 
+@pytest.mark.slow
 def test_first_runs_share_a_fresh_home_and_end_by_ctrl_c(start, model, home):
     """Two start at once. One gets one Ctrl-C and builds the best so far; the other gets two, and stops."""
     once, twice = (start("optimize", model, "--name", name, *LONG_SEARCH) for name in ("once", "twice"))

@@ -80,6 +80,7 @@ def test_the_compose_file_publishes_on_loopback_and_holds_no_secret(services):
     assert " ".join(copied).split() == admitted and all((CHECKOUT / path).exists() for path in admitted)
 
 
+@pytest.mark.slow
 def test_the_s3_policy_allows_a_run_its_work_and_no_more(team, monkeypatch, tmp_path):
     team.up("seaweedfs")
     store = open_store()
@@ -102,6 +103,7 @@ def test_the_s3_policy_allows_a_run_its_work_and_no_more(team, monkeypatch, tmp_
     assert not store.exists("models/a/large")
 
 
+@pytest.mark.slow
 def test_a_deployed_run_outlives_one_of_two_workers(team, monkeypatch, tmp_path):
     team.up("worker", "dask-worker.2")
     prefect = httpx.Client(base_url=os.environ["PREFECT_API_URL"], auth=LOGIN, timeout=120)
@@ -172,6 +174,7 @@ def test_a_deployed_run_outlives_one_of_two_workers(team, monkeypatch, tmp_path)
     assert not any(secret in team.log(name) for secret in SECRETS.values() for name in team.processes)
 
 
+@pytest.mark.slow
 def test_doctor_and_prune_on_the_team_s_servers(team, prefect_settings, monkeypatch):
     from tvmflow import tracking
 
@@ -187,6 +190,7 @@ def test_doctor_and_prune_on_the_team_s_servers(team, prefect_settings, monkeypa
     assert sorted(record.to_line() for record in records.from_store(store)) == before
 
 
+@pytest.mark.slow
 def test_a_run_fails_soon_without_a_worker_that_fits(team, prefect_settings, monkeypatch):
     from prefect import flow, get_client, task
     from prefect.cache_policies import NO_CACHE
