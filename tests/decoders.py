@@ -133,8 +133,11 @@ class Reference:
         self.names = [value.name for value in model.graph.input]
         self.state = {name: np.zeros((batch, SHARED, 0, DEPTH), np.float32) for name in self.names if "past" in name}
         self.mask = np.zeros((batch, 0), np.int64)
+        self.is_grouped = any(node.op_type == "GroupQueryAttention" for node in model.graph.node)
 
     def step(self, ids: np.ndarray, flags: np.ndarray | None = None) -> np.ndarray:
+        if self.is_grouped and min(*ids.shape) > 1 and self.mask.size:  # which its GroupQueryAttention refuses
+            return np.hstack([self.step(column) for column in np.hsplit(ids, ids.shape[1])])
         self.mask = np.hstack([self.mask, np.ones_like(ids) if flags is None else flags])
         known = {
             "attention_mask": self.mask,

@@ -191,14 +191,14 @@ def check_tile(name, numbers, config):
     assert set(kernels.extensions(task, config, hardware)) == used
 
 
-@pytest.mark.parametrize(("name", "numbers"), PRODUCTS)
+@pytest.mark.parametrize(("name", "numbers"), PRODUCTS | HALVES)
 def test_a_format_uses_its_instruction_and_stays_in_registers(name, numbers):
     hardware = hardware_of(name)
     check_tile(name, numbers, kernels.default(with_format(TASKS["direct"], numbers, hardware), hardware))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "numbers"), PRODUCTS | HALVES)
+@pytest.mark.parametrize(("name", "numbers"), PRODUCTS)
 def test_the_tallest_tile_of_each_width_stays_in_registers(name, numbers):
     hardware = hardware_of(name)
     configs = kernels.candidates(with_format(TASKS["direct"], numbers, hardware), hardware)

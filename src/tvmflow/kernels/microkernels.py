@@ -123,9 +123,9 @@ def _portable_bfloat16(total: Expr, words: Words) -> Expr:
     return total
 
 
-def _x86(bytes_: str, pairs: str) -> dict[str, Microkernel]:
+def _x86(bytes_: str, pairs: str, spare: int = 4) -> dict[str, Microkernel]:
     return {
-        "int8": Microkernel(partial(_x86_bytes, bytes_, pairs), 2, 0.74, 4, saturates=True),
+        "int8": Microkernel(partial(_x86_bytes, bytes_, pairs), 2, 0.74, spare, saturates=True),
         "int16": Microkernel(partial(_x86_pairs, pairs), 1, 0.58, 3),
     }
 
@@ -161,7 +161,7 @@ _TABLE = {
         "bfloat16": Microkernel(_x86_bfloat16, 1, 0.5, 4, needs=("avx512bf16",), definition=_VDPBF16PS)
     },
     ("avx512vnni", 16): _vnni("avx512vnni", 512, 4),
-    ("avx512bw", 16): _x86("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+    ("avx512bw", 16): _x86("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512", spare=5),
     ("avxvnni", 8): _vnni("avxvnni", 256, 2),
     ("avx2", 8): _x86("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
     ("sse4.2", 4): _x86("llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.sse2.pmadd.wd"),
