@@ -8,10 +8,13 @@ from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
 
+import onnx
 import pytest
 
 from tests.flows import models
 from tests.flows.api import Prefect, mlflow_runs, trials
+from tests.ops.accuracy import nets
+from tvmflow.ops.accuracy import choice
 from tvmflow.ops.job import Job
 from tvmflow.ops.promotion.rule import Decision
 from tvmflow.ops.retuning.history import RetuneHistory
@@ -56,6 +59,21 @@ def test_a_job_is_retuned_until_nothing_is_gained_and_again_for_new_weights(comm
     models.dense(tiny, seed=1)
     changed = retune()
     assert changed["retune"]["changes"] == ["model"] and changed["promoted"]
+
+
+@pytest.mark.slow
+def test_a_retune_goes_on_from_the_stored_number_formats(command, servers, tmp_path):
+    onnx.save(nets.uneven(), "net.onnx")
+    nets.samples(tmp_path / "data", [48] * 4)
+    job = {"model": "net.onnx", "name": "rough", "threads": 1, "trials": 2, "data": "data", "accuracy": "snr=25"}
+    Path("job.yaml").write_text(json.dumps(job | {"general": False}))
+    records = []
+    for _ in range(2):
+        status, out, err = command("retune", "--job", "job.yaml", "--json")
+        assert status == 0, err
+        records.append(json.loads(out)["accuracy"])
+    assert all(record["formats"] and record["measured"]["snr"] >= 25 for record in records)
+    assert len(list(open_store().list(choice.FOLDER))) == 1
 
 
 def test_a_slower_build_of_new_weights_is_both_a_promotion_and_a_regression(monkeypatch):

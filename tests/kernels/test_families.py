@@ -123,3 +123,10 @@ def test_attention_over_a_row_that_is_masked_whole(drops_nan):
     np.testing.assert_array_equal(output[9:18], 0 if drops_nan else np.nan)
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(output, task.reference(inputs, []), atol=1e-5)
+
+
+def test_two_levels_of_strassen_are_kept_for_layers_with_light_weights():
+    host = targets.host(2)
+    light, heavy = (Conv(rank=0, size=(1, rows), channels=128, filters=132) for rows in (67, 18))
+    assert {c.knobs["tile"] for c in kernels.candidates(heavy, host) if c.variant == "strassen"} == {1}
+    check(light, next(c for c in kernels.candidates(light, host) if c.knobs.get("tile") == 2), host)

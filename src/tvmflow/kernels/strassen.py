@@ -1,6 +1,7 @@
 """Strassen's algorithm for dense layers and 1x1 convolutions: 7 products for 8, with the weights' sums precomputed."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +11,7 @@ from tvmflow.kernels import formula, tir
 from tvmflow.kernels.code import Code, Pointer
 from tvmflow.kernels.conv import Conv
 from tvmflow.kernels.epilogue import Arguments
-from tvmflow.kernels.family import Knobs
+from tvmflow.kernels.family import Config, Knobs
 from tvmflow.kernels.geometry import geometry
 from tvmflow.kernels.task import Array, Task
 from tvmflow.kernels.tir import Index
@@ -21,6 +22,8 @@ Matrix = Sequence[Sequence[Any]]
 _LEAST_SIDE = 32  # of the smaller products; below it the sums cost more than they save
 # Measured: with weights three times their size and 49 short products, two levels fall this far behind the model.
 _SECOND_LEVEL_COST = 1.06
+# Heavier layers get two levels only if the cost model wants them: a search would trade much memory for little time.
+_WEIGHTS_OVER_TENSORS = 1.25
 
 # The seven factors from each operand's quadrants (11, 12, 21, 22), and the result's quadrants from the products.
 _LEFT = ((1, 0, 0, 1), (0, 0, 1, 1), (1, 0, 0, 0), (0, 0, 0, 1), (1, 1, 0, 0), (-1, 0, 1, 0), (0, 1, 0, -1))
@@ -144,6 +147,12 @@ class Strassen(TransformedFamily):
             return has_rows and all(n % side == 0 and n >= side * _LEAST_SIDE for n in sizes)
 
         return tuple(levels for levels in (1, 2) if divides(1 << levels))
+
+    def configs(self, task: Conv, hardware: Hardware) -> Iterator[Config]:
+        configs = sorted(super().configs(task, hardware), key=lambda c: self.estimate(task, c.knobs, hardware))
+        tensors = task.own_inputs[0].size + math.prod(task.result_shape)
+        is_light = task.own_weights[0].size <= _WEIGHTS_OVER_TENSORS * tensors
+        return (config for config in configs if is_light or config.knobs["tile"] <= configs[0].knobs["tile"])
 
     def estimate(self, task: Conv, knobs: Knobs, hardware: Hardware) -> float:
         return super().estimate(task, knobs, hardware) * _SECOND_LEVEL_COST ** (knobs["tile"] - 1)
