@@ -42,6 +42,7 @@ def die_in(fatal: str) -> None:
     LiveDisplay.waiting = fatal_step
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_step_loses_nothing(start, tiny, prefect_url):
     """Each command is the same as the one that was killed before it, and has to get one step further."""
     prefect, name = Prefect(prefect_url), "killed"

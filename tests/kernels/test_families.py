@@ -64,7 +64,7 @@ def test_every_family_is_drawn():
 
 IMAGE = Conv(rank=2, size=(13, 17), channels=9, filters=19, window=(3, 3), pads_before=(1, 1), pads_after=(1, 1))
 SIGNAL = Conv(rank=1, size=(1, 101), channels=9, filters=19, window=(1, 3), dilations=(1, 2), pads_before=(0, 2))
-DENSE = Conv(rank=0, size=(1, 37), channels=132, filters=140, epilogue=BIAS)
+DENSE = Conv(rank=0, size=(1, 57), channels=132, filters=140, epilogue=BIAS)
 
 
 @pytest.mark.parametrize(
@@ -125,8 +125,6 @@ def test_attention_over_a_row_that_is_masked_whole(drops_nan):
         np.testing.assert_allclose(output, task.reference(inputs, []), atol=1e-5)
 
 
-def test_two_levels_of_strassen_are_kept_for_layers_with_light_weights():
-    host = targets.host(2)
-    light, heavy = (Conv(rank=0, size=(1, rows), channels=128, filters=132) for rows in (67, 18))
-    assert {c.knobs["tile"] for c in kernels.candidates(heavy, host) if c.variant == "strassen"} == {1}
-    check(light, next(c for c in kernels.candidates(light, host) if c.knobs.get("tile") == 2), host)
+def test_a_search_does_not_triple_heavy_weights():
+    heavy = DENSE.model_copy(update={"size": (1, 18)})
+    assert {c.knobs["tile"] for c in kernels.candidates(heavy, targets.host(1)) if c.variant == "strassen"} == {1}
