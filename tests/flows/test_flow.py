@@ -163,8 +163,8 @@ def test_stock_records_go_to_metaschedule_and_back(command, model, monkeypatch, 
 
     monkeypatch.setenv("TVMFLOW_STORE", str(tmp_path / "another"))
     assert command("records", "import", "database", "--threads", 1).status == 0
-    first, *others = (task["best"] for task in json.loads(command("tasks", *options, "--json").out))
-    assert first and others and not any(others)
+    tasks = json.loads(command("tasks", *options, "--json").out)
+    assert [task["best"] is not None for task in tasks] == [True, False, False]
 
 
 @pytest.mark.parametrize(("variable", "name"), [("PREFECT_API_URL", "Prefect"), ("MLFLOW_TRACKING_URI", "MLflow")])

@@ -152,10 +152,8 @@ class StemStaging(IntegerStaging):
     def _copy_row(self, code: Code, source: Pointer, image: Index, y: Index, xs: Span, target: Pointer) -> None:
         task, (begin, end) = self._shape.task, xs
         assert task.grid
-        area, inverse = task.size[0] * task.size[1], 1 / task.grid.step
-        pixel_step, channel_step = (1, area) if task.planar else (task.channels, 1)
-        first = y * task.size[1] + begin - self._shape.x.pad
-        start = code.pin(source + image * (area * task.channels) + first * pixel_step)
+        start, pixel_step, channel_step = self._locate(source, image, y * task.size[1] + begin - self._shape.x.pad)
+        start, inverse = code.pin(start), 1 / task.grid.step
 
         def store(x: Index, lanes: int) -> None:
             word = words.whole(0, lanes)

@@ -10,7 +10,6 @@ from tvmflow.kernels.code import Code
 from tvmflow.kernels.task import Array
 from tvmflow.kernels.tir import Expr
 
-_ROUNDER = 1.5 * 2**23  # adding it rounds to the nearest integer
 _MOST_LEVELS = 1 << 16
 # A quotient is within a few last bits of the true one, so only these neighbours of a tie could round otherwise.
 _NEIGHBOURS = 8
@@ -31,7 +30,7 @@ class Quantiser(NamedTuple):
         return is_whole and is_sane and -_MOST_LEVELS <= self.low <= self.high <= _MOST_LEVELS
 
     def emit(self, code: Code, x: Expr) -> Expr:
-        return tir.api().Sub(self._with_rounder(code, x), vector_math.like(x, _ROUNDER))
+        return tir.api().Sub(self._with_rounder(code, x), vector_math.like(x, vector_math.ROUNDER))
 
     def emit_bytes(self, code: Code, x: Expr) -> Expr:
         """The levels, counted from the lowest."""
@@ -48,7 +47,7 @@ class Quantiser(NamedTuple):
         else:
             quotient = api.Div(x, vector_math.like(x, self.step))
         clipped = vector_math.at_most(vector_math.at_least(quotient, self.low), self.high)
-        return api.Add(clipped, vector_math.like(x, _ROUNDER))
+        return api.Add(clipped, vector_math.like(x, vector_math.ROUNDER))
 
 
 @lru_cache(maxsize=1024)

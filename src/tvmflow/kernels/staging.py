@@ -83,11 +83,15 @@ class Staging:
         with code.loop(xs[1], xs[0]) as x, code.when(self.is_read(y + shape.y.pad, x)):
             self._copy(code, source, image, y * shape.x.size + x - shape.x.pad, target + x * self.pitch)
 
-    def _copy(self, code: Code, source: Pointer, image: Index, pixel: Index, target: Pointer) -> None:
+    def _locate(self, source: Pointer, image: Index, pixel: Index) -> tuple[Pointer, Index, Index]:
+        """Where a pixel starts, and the steps to the next pixel and to the next channel."""
         task = self._shape.task
         area = task.size[0] * task.size[1]
         pixel_step, channel_step = (1, area) if task.planar else (task.channels, 1)
-        start = source + image * (area * task.channels) + pixel * pixel_step
+        return source + image * (area * task.channels) + pixel * pixel_step, pixel_step, channel_step
+
+    def _copy(self, code: Code, source: Pointer, image: Index, pixel: Index, target: Pointer) -> None:
+        task, (start, _, channel_step) = self._shape.task, self._locate(source, image, pixel)
 
         def copy(channel: Index, lanes: int) -> None:
             value = (start + channel * channel_step).load(lanes, channel_step)

@@ -149,10 +149,12 @@ class Strassen(TransformedFamily):
         return tuple(levels for levels in (1, 2) if divides(1 << levels))
 
     def configs(self, task: Conv, hardware: Hardware) -> Iterator[Config]:
-        configs = sorted(super().configs(task, hardware), key=lambda c: self.estimate(task, c.knobs, hardware))
+        configs = list(super().configs(task, hardware))
         tensors = task.own_inputs[0].size + math.prod(task.result_shape)
-        is_light = task.own_weights[0].size <= _WEIGHTS_OVER_TENSORS * tensors
-        return (config for config in configs if is_light or config.knobs["tile"] <= configs[0].knobs["tile"])
+        if not configs or task.own_weights[0].size <= _WEIGHTS_OVER_TENSORS * tensors:
+            return iter(configs)
+        best = min(configs, key=lambda config: self.estimate(task, config.knobs, hardware))
+        return (config for config in configs if config.knobs["tile"] <= best.knobs["tile"])
 
     def estimate(self, task: Conv, knobs: Knobs, hardware: Hardware) -> float:
         return super().estimate(task, knobs, hardware) * _SECOND_LEVEL_COST ** (knobs["tile"] - 1)

@@ -11,7 +11,7 @@ from tvmflow.kernels.tir import Expr
 # Minimax fits, lowest power first, each within 1e-7 (relative) on its range.
 _EXP = (1.0, 0.999999707, 0.499991495, 0.166676362, 0.0418979321, 0.0082903143)  # |x| <= ln(2) / 2
 _EXP_ZERO, _EXP_INFINITE = -104.5, 89.5
-_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 _ERF_LIMIT = 3.9
 _ERF_TOP = (1.12837915, 0.189667537, 0.0526681789, 0.00373837716, 0.000285062989, 2.06646901e-06)
 _ERF_BOTTOM = (1.0, 0.501421259, 0.113819254, 0.0149143392, 0.00115738388, 3.8270018e-05)
@@ -107,7 +107,7 @@ def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
 def exp(code: Code, x: Expr) -> Expr:
     select, x = tir.api().Select, code.let(x)
     negative = x < like(x, 0)
-    bias = code.let(select(negative, like(x, _ROUNDER + 151), like(x, _ROUNDER + 126)))
+    bias = code.let(select(negative, like(x, ROUNDER + 151), like(x, ROUNDER + 126)))
     factor = select(negative, like(x, 2.0**-24), like(x, 2))
     mantissa, power = _exp_parts(code, at_most(at_least(x, _EXP_ZERO), _EXP_INFINITE), bias, 1)
     return mantissa * factor * power
@@ -115,18 +115,18 @@ def exp(code: Code, x: Expr) -> Expr:
 
 def exp_up_to_one(code: Code, x: Expr) -> Expr:
     """For x <= 0."""
-    mantissa, power = _exp_parts(code, at_least(x, _EXP_ZERO), like(x, _ROUNDER + 151), 2.0**-24)
+    mantissa, power = _exp_parts(code, at_least(x, _EXP_ZERO), like(x, ROUNDER + 151), 2.0**-24)
     return mantissa * power
 
 
 def flushed_exp(code: Code, x: Expr) -> Expr:
     """Zero in place of a denormal result, for sums that could not show one and would be slowed by it."""
-    mantissa, power = _exp_parts(code, at_most(at_least(x, -87.5), _EXP_INFINITE), like(x, _ROUNDER + 126), 2)
+    mantissa, power = _exp_parts(code, at_most(at_least(x, -87.5), _EXP_INFINITE), like(x, ROUNDER + 126), 2)
     return mantissa * power
 
 
 def _exp_parts(code: Code, x: Expr, rounder: Expr, scale: float) -> tuple[Expr, Expr]:
-    """With x = n ln(2) + r: scale * exp(r), and the float whose exponent field is n + rounder - _ROUNDER.
+    """With x = n ln(2) + r: scale * exp(r), and the float whose exponent field is n + rounder - ROUNDER.
 
     The callers' clamps give the fields of zero and of infinity.
     """
@@ -190,8 +190,8 @@ def _magnitude(x: Expr) -> Expr:
 def _wave(code: Code, x: Expr, name: str, lead: float) -> Expr:
     """sin(x + lead * pi). Large angles, which are rare, are left to the C library."""
     api, x = tir.api(), code.let(x)
-    biased = code.let(tir.fma(x, 1 / math.pi, lead) + like(x, _ROUNDER))
-    turns, rest = code.let(biased - like(x, _ROUNDER) - like(x, lead)), x
+    biased = code.let(tir.fma(x, 1 / math.pi, lead) + like(x, ROUNDER))
+    turns, rest = code.let(biased - like(x, ROUNDER) - like(x, lead)), x
     for part in _PI_PARTS:
         rest = code.let(tir.fma(turns, -part, rest))
     unsigned = rest * _polynomial(code.let(rest * rest), _SIN)

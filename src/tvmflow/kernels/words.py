@@ -6,9 +6,7 @@ from tvmflow.kernels import tir
 from tvmflow.kernels.code import Code
 from tvmflow.kernels.quantising import LEAST_SPAN, PIXEL_LENGTH
 from tvmflow.kernels.tir import Expr
-
-# Adding it leaves the nearest integer in the low bits.
-_ROUNDER = 1.5 * 2**23
+from tvmflow.kernels.vector_math import ROUNDER
 
 
 def count(channels: int, lanes: int) -> int:
@@ -38,7 +36,7 @@ def as_real(bits: Expr) -> Expr:
 
 def rounded_bits(value: Expr, factor: Expr, shift: int = 0) -> Expr:
     """The low 16 bits are those of `rint(value * factor) + shift`."""
-    return as_bits(tir.fma(value, factor, _ROUNDER + shift))
+    return as_bits(tir.fma(value, factor, ROUNDER + shift))
 
 
 def joined(parts: Sequence[Expr]) -> Expr:

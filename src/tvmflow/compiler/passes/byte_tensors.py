@@ -1,6 +1,5 @@
 """Keeps a quantised tensor as bytes where one layer writes it and only layers read it. No result changes."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 from tvmflow.compiler.passes.plan import HostStep, KernelStep, Plan, Step, ViewStep
@@ -12,11 +11,11 @@ from tvmflow.kernels.formats import suits_integers
 
 def keep_bytes(plan: Plan) -> Plan:
     codings = {step.output: coding for step in plan.steps if isinstance(step, KernelStep) and (coding := _made(step))}
-    is_taken: dict[str, bool] = defaultdict(lambda: True, dict.fromkeys(plan.outputs, False))
+    codings = {name: coding for name, coding in codings.items() if name not in plan.outputs}
     for step in plan.steps:
         for number, name in enumerate(_inputs(step)):
-            is_taken[name] &= name in codings and _takes(step, number, codings[name])
-    codings = {name: coding for name, coding in codings.items() if is_taken[name]}
+            if name in codings and not _takes(step, number, codings[name]):
+                del codings[name]
     types = {name: plan.types[name]._replace(dtype="uint8") for name in codings}
     return replace(plan, steps=tuple(_coded(step, codings) for step in plan.steps), types=plan.types | types)
 
